@@ -1,0 +1,5 @@
+"""What the notebooks use to show things. It serves the book, and is not a public interface."""
+
+from fpnotes.book.page import diff, setup, show, source, table, widget
+
+__all__ = ["diff", "setup", "show", "source", "table", "widget"]

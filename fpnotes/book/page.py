@@ -1,0 +1,79 @@
+"""Figures, listings, tables and widgets, stored so that they read well without any script."""
+
+import difflib
+import inspect
+import io
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from IPython.display import display
+
+from fpnotes.display.palette import STYLE
+from fpnotes.numbers.encoding import decimal
+
+
+def setup() -> None:
+    """Give this notebook's figures the book's style."""
+    plt.switch_backend(plt.get_backend())  # loading the backend later would reset the style
+    plt.rcParams.update(STYLE)
+
+
+def show(alt: str) -> None:
+    """Show the current figure, with `alt` for readers who cannot see it."""
+    figure, png = plt.gcf(), io.BytesIO()
+    figure.savefig(png, format="png", dpi=130, metadata={"Software": None})
+    plt.close(figure)
+    metadata = {"image/png": {"alt": alt, "width": round(100 * figure.get_figwidth())}}
+    display({"image/png": png.getvalue(), "text/plain": alt}, metadata=metadata, raw=True)
+
+
+def source(*functions: Callable[..., Any]) -> None:
+    """Show the source of functions, straight from the package."""
+    _listing("\n\n".join(map(_source, functions)), "python")
+
+
+def diff(old: Callable[..., Any], new: Callable[..., Any]) -> None:
+    """Show what changed between two functions."""
+    lines = difflib.unified_diff(_source(old).splitlines(), _source(new).splitlines(), n=99)
+    _listing("\n".join(list(lines)[3:]), "diff")
+
+
+def table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> None:
+    """Show a table. Strings are Markdown; numbers show their digits, and a masked one "poison"."""
+    lines = [header, [":--"] * len(header), *rows]
+    text = "\n".join(f"| {' | '.join(map(_cell, line))} |" for line in lines)
+    display({"text/markdown": text, "text/plain": text}, raw=True)
+
+
+def widget(function: Callable[..., None], **controls: Any) -> None:
+    """Call `function` whenever a control moves. Controls are as for `ipywidgets.interact`."""
+    import ipywidgets
+
+    panel = ipywidgets.interactive(function, **controls)
+    for control in panel.children[:-1]:
+        control.continuous_update = False
+    view = {"model_id": panel.model_id, "version_major": 2, "version_minor": 0}
+    fallback = "Run this cell in JupyterLab to get the controls."
+    display({"application/vnd.jupyter.widget-view+json": view, "text/plain": fallback}, raw=True)
+    panel.update()
+
+
+def _source(function: Callable[..., Any]) -> str:
+    return textwrap.dedent(inspect.getsource(function))
+
+
+def _listing(text: str, language: str) -> None:
+    markdown = f"```{language}\n{text.rstrip()}\n```"
+    display({"text/markdown": markdown, "text/plain": text}, raw=True)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, np.ndarray) and value is not np.ma.masked:
+        return ", ".join(map(decimal, value.reshape(-1)))
+    if value is np.ma.masked or (isinstance(value, np.generic) and not isinstance(value, str)):
+        return decimal(value)
+    return re.sub(r"\|", r"\\|", str(value))

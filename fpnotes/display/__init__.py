@@ -1,0 +1,1 @@
+"""Plots and diagrams. matplotlib is imported only when something is drawn."""

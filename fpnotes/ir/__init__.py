@@ -1,0 +1,1 @@
+"""Lowerings: ops, tracing, running and MLIR text."""

@@ -1,0 +1,59 @@
+"""What a traced lowering is made of: ops, and steps that apply them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from fpnotes.numbers.types import Array, FloatType, IntType, NumberType
+
+OPS: dict[str, "Op"] = {}  # by MLIR name; `arith` fills it
+
+Kind = type[FloatType] | type[IntType] | None  # None: either
+
+
+@dataclass(frozen=True, repr=False)
+class Op:
+    """One op's typing rule and meaning.
+
+    `run`, `poison` and `undefined` get the step, then the operands in the form that `reads` names:
+    floats widened to at least f32, integers as signed or unsigned, or the values as they are.
+    """
+
+    name: str
+    arity: int
+    takes: Kind
+    run: Callable[..., Array]
+    reads: Literal["float", "signed", "unsigned", "raw"] = "raw"
+    poison: Callable[..., Array] | None = None  # where the op creates poison
+    undefined: Callable[..., Array] | None = None  # where it spoils the whole program
+    gives: Kind = None  # for a conversion: the kind of its result,
+    widths: Literal["wider", "narrower", "as wide", None] = None  # and how wide that may be
+    predicates: tuple[str, ...] = ()  # for a comparison
+
+    def __post_init__(self) -> None:
+        OPS[self.name] = self
+
+    @property
+    def converts(self) -> bool:
+        return self.gives is not None or self.widths is not None
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Callable[[str], "Op"], tuple[str]]:
+        return _op_named, (self.name,)
+
+
+def _op_named(name: str) -> Op:
+    return OPS[name]
+
+
+@dataclass(frozen=True)
+class Step:
+    """An op applied to earlier values. Values are numbered: the arguments, then the steps."""
+
+    op: Op
+    operands: tuple[int, ...]
+    source: NumberType  # the type of the last operand
+    type: NumberType
+    attribute: Any = None  # a comparison's predicate, or a constant's bit pattern

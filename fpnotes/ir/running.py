@@ -1,0 +1,71 @@
+"""The interpreter: steps on NumPy arrays, with a poison mask beside each value."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from fpnotes.ir.graph import Step
+from fpnotes.numbers.arrays import widen
+from fpnotes.numbers.encoding import wrap
+from fpnotes.numbers.rounding import narrow
+from fpnotes.numbers.types import Array, FloatType, IntType
+
+
+class Column(NamedTuple):
+    """One value of a program, for many inputs. A constant has length 1."""
+
+    data: Array
+    poison: Array | None = None
+
+
+def run_steps(
+    steps: Sequence[Step], arguments: Sequence[Column]
+) -> tuple[list[Column], Array | None]:
+    """Every value of the program, and the inputs on which its behaviour is undefined."""
+    values, undefined = list(arguments), None
+    with np.errstate(all="ignore"):
+        for step in steps:
+            operands = [values[index] for index in step.operands]
+            data = [_read(step, operand.data) for operand in operands]
+            if step.op.name == "llvm.freeze" and operands[0].poison is not None:
+                data = [np.where(operands[0].poison, np.zeros((), step.type.dtype), data[0])]
+            result = _store(step, step.op.run(step, *data))
+            values.append(Column(result, _poison(step, operands, data)))
+            if step.op.undefined:
+                # A poison divisor might be zero.
+                undefined = either(undefined, step.op.undefined(step, *data), operands[-1].poison)
+    return values, undefined
+
+
+def either(*masks: Array | None) -> Array | None:
+    present = [mask for mask in masks if mask is not None]
+    return reduce(np.logical_or, present) if present else None
+
+
+def _read(step: Step, data: Array) -> Array:
+    reads = step.op.reads
+    if reads == "float":
+        # With twice the precision and two bits more, + - * / and sqrt round only once in effect.
+        return data if step.source.width >= 32 else widen(data)
+    return data if reads == "raw" else wrap(data, IntType(step.source.width, reads == "signed"))
+
+
+def _store(step: Step, result: Array) -> Array:
+    if isinstance(step.type, FloatType):
+        return result if result.dtype == step.type.dtype else narrow(widen(result), step.type)
+    return wrap(result, step.type)
+
+
+def _poison(step: Step, operands: list[Column], data: list[Array]) -> Array | None:
+    """Poison in any operand spreads to the result. Only `select` and `freeze` can stop it."""
+    masks = [operand.poison for operand in operands]
+    if step.op.name == "llvm.freeze":
+        return None
+    if step.op.name == "arith.select":
+        chosen = zip(masks[1:], (data[0], ~data[0]))
+        return either(masks[0], *(mask & taken for mask, taken in chosen if mask is not None))
+    if step.op.poison and (created := step.op.poison(step, *data)).any():
+        masks.append(created)
+    return either(*masks)

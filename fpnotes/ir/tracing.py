@@ -1,0 +1,222 @@
+"""Tracing: run a Python function on placeholders, and record the ops that it applies."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, NoReturn, Protocol, cast
+
+import numpy as np
+
+from fpnotes.ir.graph import OPS, Op, Step
+from fpnotes.ir.program import Program
+from fpnotes.ir.typing_rules import result_type
+from fpnotes.numbers.arrays import as_array, has_type, type_of
+from fpnotes.numbers.encoding import to_bits
+from fpnotes.numbers.rounding import literal
+from fpnotes.numbers.types import I1, FloatType, NumberType, TypeLike, number_type
+
+
+@dataclass(eq=False)
+class _Trace:
+    arguments: int
+    steps: dict[Any, tuple[int, Step]] = field(default_factory=dict)
+
+    def record(self, step: Step) -> "Value":
+        """Equal constants are recorded once; any other step every time."""
+        key = len(self.steps) if step.operands else step
+        index, _ = self.steps.setdefault(key, (self.arguments + len(self.steps), step))
+        return Value(step.type, index, self)
+
+
+_current: ContextVar[_Trace | None] = ContextVar("trace", default=None)
+
+
+def _operator(floats: str | None, signed: str, unsigned: str = "", *, swap: bool = False) -> Any:
+    """An operator method. The type picks the op, written as "name" or "name predicate"."""
+
+    def method(self: "Value", other: Any) -> "Value":
+        if isinstance(self.type, FloatType):
+            chosen = floats or signed  # the integer op's typing rule then says what is wrong
+        else:
+            chosen = signed if self.type.signed else unsigned or signed
+        if (
+            isinstance(other, Value)
+            and other.type != self.type
+            and other.type.mlir == self.type.mlir
+        ):
+            raise TypeError(
+                f"an operator cannot choose between {self.type} and {other.type}: "
+                "use a named op, or arith.bitcast"
+            )
+        name, *predicate = chosen.split()
+        return apply(OPS[f"arith.{name}"], *predicate, *((other, self) if swap else (self, other)))
+
+    return method
+
+
+def _both_ways(floats: str | None, signed: str, unsigned: str = "") -> tuple[Any, Any]:
+    return _operator(floats, signed, unsigned), _operator(floats, signed, unsigned, swap=True)
+
+
+class Value:
+    """A placeholder for a value of the program being traced. It has a `type` and no contents."""
+
+    def __init__(self, type: NumberType, index: int, trace: _Trace) -> None:
+        self.type: Any = type
+        self._index, self._trace = index, trace
+
+    __add__, __radd__ = _both_ways("addf", "addi")
+    __sub__, __rsub__ = _both_ways("subf", "subi")
+    __mul__, __rmul__ = _both_ways("mulf", "muli")
+    __truediv__, __rtruediv__ = _both_ways("divf", "divsi", "divui")
+    __and__, __rand__ = _both_ways(None, "andi")
+    __or__, __ror__ = _both_ways(None, "ori")
+    __xor__, __rxor__ = _both_ways(None, "xori")
+    __lshift__, __rlshift__ = _both_ways(None, "shli")
+    __rshift__, __rrshift__ = _both_ways(None, "shrsi", "shrui")
+    __eq__ = _operator("cmpf oeq", "cmpi eq")
+    __ne__ = _operator("cmpf une", "cmpi ne")
+    __lt__ = _operator("cmpf olt", "cmpi slt", "cmpi ult")
+    __le__ = _operator("cmpf ole", "cmpi sle", "cmpi ule")
+    __gt__ = _operator("cmpf ogt", "cmpi sgt", "cmpi ugt")
+    __ge__ = _operator("cmpf oge", "cmpi sge", "cmpi uge")
+    __array_priority__ = 100  # so that `np.float32(2) * x` comes here
+
+    def __neg__(self) -> "Value":
+        return apply(OPS["arith.negf"], self) if isinstance(self.type, FloatType) else 0 - self
+
+    def __invert__(self) -> "Value":
+        return self ^ (-1 if self.type.min else self.type.max)
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            "a traced value has no truth value, so `if`, `and`, `or`, `min` and `max` cannot "
+            "decide on it. Use arith.select(condition, a, b)."
+        )
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("NumPy cannot compute on a traced value: use the ops in fpnotes.arith")
+
+    def __repr__(self) -> str:
+        return f"<traced {self.type}>"
+
+
+def constant(value: Any, type: TypeLike) -> Value:
+    """A constant of `type`. A float is rounded to it; an integer has to fit."""
+    type, trace = number_type(type), _current.get()
+    if trace is None:
+        raise TypeError("arith.constant belongs inside a function decorated with @lowering")
+    # np.float64 is a Python float, and is what np.log(2) gives, so it counts as a literal.
+    typed = has_type(value) and not isinstance(value, float)
+    data = as_array(value) if typed else literal(value, type)
+    if data.ndim:
+        raise TypeError("a constant is one number: pass an array as an argument of the lowering")
+    if data.dtype != type.dtype:
+        raise TypeError(f"expected a constant of {type}, not {type_of(data)}: use a Python number")
+    return trace.record(Step(OPS["arith.constant"], (), type, type, int(to_bits(data, type))))
+
+
+def apply(op: Op, *arguments: Any) -> Any:
+    """Record `op`, written as in MLIR: a predicate comes first, and a target type last."""
+    wanted = ["a predicate"] * bool(op.predicates) + ["a value"] * op.arity
+    wanted += ["a type"] * op.converts
+    if len(arguments) != len(wanted):
+        raise TypeError(f"{op} takes {', '.join(wanted)}; it got {len(arguments)} arguments")
+    operands = list(arguments)
+    predicate = operands.pop(0) if op.predicates else None
+    to = number_type(operands.pop()) if op.converts else None
+    if op.predicates and not (isinstance(predicate, str) and predicate in op.predicates):
+        raise ValueError(f"{op} has no predicate {predicate!r}: use {', '.join(op.predicates)}")
+
+    def record(*operands: Any) -> Value:
+        values = _as_values(op, operands)
+        type = result_type(op, [value.type for value in values], to)
+        indices = tuple(value._index for value in values)
+        return values[0]._trace.record(Step(op, indices, values[-1].type, type, predicate))
+
+    return lowering(record)(*operands) if _current.get() is None else record(*operands)
+
+
+def _as_values(op: Op, operands: Sequence[Any]) -> list[Value]:
+    """The operands, with each literal made a constant of its neighbour's type."""
+    conditions = int(op.name == "arith.select")
+    traced = [x.type for x in operands[conditions:] if isinstance(x, Value)]
+    if not traced:
+        raise TypeError(f"{op} cannot tell the type of a literal: use arith.constant(value, type)")
+    types = [I1] * conditions + traced[:1] * len(operands)
+    return [_own(x) if isinstance(x, Value) else constant(x, t) for x, t in zip(operands, types)]
+
+
+def _own(value: Value) -> Value:
+    if value._trace is not _current.get():
+        raise TypeError("this traced value belongs to another trace: pass it as an argument")
+    return value
+
+
+class Lowering(Protocol):
+    """A function decorated with `lowering`."""
+
+    __name__: str
+
+    def __call__(self, *arguments: Any, **static: Any) -> Any:
+        """Run on arrays, or inline into the lowering that is being traced."""
+
+    def trace(self, *types: TypeLike, **static: Any) -> Program:
+        """The program for arguments of these types."""
+
+
+def lowering(function: Callable[..., Any]) -> Lowering:
+    """Make a kernel of a function that is written with `arith` ops and operators.
+
+    Positional arguments are traced, and keyword arguments are static. A call runs on arrays and
+    takes its types from their dtypes; the result is masked where it is poison. `.trace(*types)`
+    gives the `Program`.
+    """
+
+    def trace(*types: TypeLike, **static: Any) -> Program:
+        return _trace(function, [number_type(type) for type in types], static)
+
+    @functools.wraps(function)
+    def run(*arguments: Any, **static: Any) -> Any:
+        if any(isinstance(argument, Value) for argument in arguments):
+            return function(*arguments, **static)
+        return _trace(function, _argument_types(arguments), static)(*arguments)
+
+    vars(run)["trace"] = trace
+    return cast(Lowering, run)
+
+
+def _argument_types(arguments: Sequence[Any]) -> list[NumberType]:
+    """An array has its own type. Python's numbers take that of the last array beside them."""
+    typed = [type_of(as_array(x)) for x in arguments if has_type(x)]
+    shared = [type for type in typed if type != I1][-1:]
+
+    def type_for(x: Any) -> NumberType:
+        own = type_of(array := as_array(x))
+        return own if has_type(x) or array.dtype == np.bool_ or not shared else shared[0]
+
+    return [type_for(x) for x in arguments]
+
+
+def _trace(
+    function: Callable[..., Any], types: Sequence[NumberType], static: dict[str, Any]
+) -> Program:
+    name = getattr(function, "__name__", "lowering")
+    if not types:
+        raise TypeError(f"{name} needs at least one positional argument; keywords are not traced")
+    trace = _Trace(len(types))
+    token = _current.set(trace)
+    try:
+        result = function(*(Value(type, i, trace) for i, type in enumerate(types)), **static)
+        if not isinstance(result, Value):
+            raise TypeError(f"{name} has to return one traced value, not {result!r}")
+        _own(result)
+    finally:
+        _current.reset(token)
+    parameters = inspect.signature(function).parameters.values()
+    names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD][: len(types)]
+    names += [f"arg{index}" for index in range(len(names), len(types))]
+    steps = tuple(step for _, step in trace.steps.values())
+    return Program(name, tuple(names), tuple(types), steps, result._index)

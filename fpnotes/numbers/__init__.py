@@ -1,0 +1,1 @@
+"""Number types, exact rounding and ULPs."""

@@ -1,0 +1,75 @@
+"""Bit patterns, the order of values, and values as text."""
+
+from typing import Any
+
+import numpy as np
+
+from fpnotes.numbers.arrays import widen
+from fpnotes.numbers.types import Array, FloatType, IntType, NumberType, TypeLike, number_type
+
+
+def wrap(x: Array, type: IntType) -> Array:
+    """The low `type.width` bits of the integers `x`, as values of `type`."""
+    if type.dtype == bool:
+        return x if x.dtype == bool else (x & 1).astype(bool)
+    x = x.astype(type.dtype, copy=False)
+    spare = 8 * type.dtype.itemsize - type.width
+    return (x << spare) >> spare if spare else x
+
+
+def to_bits(x: Array, type: NumberType) -> Array:
+    """The bit patterns of `x`, as unsigned integers."""
+    patterns = x.view(f"u{type.dtype.itemsize}")
+    return patterns & ((1 << type.width) - 1) if type.width < 8 * x.itemsize else patterns
+
+
+def from_bits(patterns: Any, type: NumberType) -> Array:
+    """The values that have these bit patterns."""
+    unsigned = np.asarray(patterns).astype(f"u{type.dtype.itemsize}", copy=False)
+    return wrap(unsigned, type) if isinstance(type, IntType) else unsigned.view(type.dtype)
+
+
+def all_values(type: TypeLike) -> Array:
+    """Every bit pattern of a type of up to 16 bits, in the order of the patterns."""
+    type = number_type(type)
+    if type.width > 16:
+        raise ValueError(f"{type} has too many values to list: the limit is 16 bits")
+    return from_bits(np.arange(1 << type.width), type)
+
+
+def to_rank(x: Array, type: FloatType) -> Array:
+    """Floats as int64 positions on the number line: neighbours differ by 1, both zeros are 0."""
+    patterns = to_bits(x, type)
+    magnitude = (patterns & ((1 << (type.width - 1)) - 1)).astype(np.int64)
+    return np.where(patterns >> (type.width - 1), -magnitude, magnitude)
+
+
+def from_rank(rank: Any, type: FloatType) -> Array:
+    """The inverse of `to_rank`. A rank past either end of the line gives that end."""
+    end = np.array(np.inf if type.has_infinity else type.max, type.dtype)
+    last = int(to_bits(end, type))
+    rank = np.clip(np.asarray(rank, np.int64), -last, last)
+    sign = (rank < 0).astype(np.uint64) << np.uint64(type.width - 1)
+    return from_bits(np.abs(rank).astype(np.uint64) | sign, type)
+
+
+def decimal(x: Any) -> str:
+    """One value in decimal. Narrow floats get f32's digits, so 65504 is not shown as 65500."""
+    if x is np.ma.masked:
+        return "poison"
+    x = np.asarray(x)
+    if x.dtype.kind in "biu":
+        return str(x).lower()
+    wide = float(widen(x))
+    if x.dtype == np.float64 or not np.isfinite(wide):
+        return repr(wide)
+    return repr(float(np.format_float_scientific(np.float32(wide))))
+
+
+def hexadecimal(x: Any, type: NumberType) -> str:
+    """One value in hex: a finite float as C writes it, anything else as its bit pattern."""
+    x = np.asarray(x, type.dtype)
+    if isinstance(type, FloatType) and np.isfinite(wide := float(widen(x))):
+        digits, exponent = wide.hex().split("p")
+        return f"{digits.rstrip('0').rstrip('.')}p{exponent}"
+    return f"0x{int(to_bits(x, type)):0{-(-type.width // 4)}x}"

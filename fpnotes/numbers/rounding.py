@@ -1,0 +1,154 @@
+"""Rounding once, correctly: to nearest, ties to even."""
+
+import math
+import numbers
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+import mpmath
+import numpy as np
+
+from fpnotes.numbers.arrays import as_array, has_type, split_poison, type_of, widen, with_poison
+from fpnotes.numbers.types import (
+    F32,
+    F64,
+    Array,
+    FloatType,
+    IntType,
+    NumberType,
+    TypeLike,
+    number_type,
+)
+
+# Far outside every type. Beyond it a number stands for "huge" or "tiny", and is not written out.
+FAR_EXPONENT = 2200
+
+
+def round_to(x: Any, type: TypeLike) -> Any:
+    """Round a float, int, `Fraction`, `mpf` or array to `type`, once, with ties to even.
+
+    NaN stays NaN. Overflow gives infinity, or NaN in a type without one; a result that underflows
+    keeps its sign. To an integer type, a value that does not fit is a `ValueError`.
+    A number gives a NumPy scalar, and anything else an array.
+    """
+    type = number_type(type)
+    data, poison = split_poison(x if has_type(x) else np.array(x, object))
+    if poison is not None:
+        data = np.where(poison, np.zeros((), data.dtype), data)
+    if isinstance(type, IntType):
+        integers = [_round_to_integer(exact_value(item), type) for item in data.flat]
+        result = np.array(integers, type.dtype).reshape(data.shape)
+    elif data.dtype == type.dtype:
+        result = data.copy()
+    elif data.dtype != object and (isinstance(type_of(data), FloatType) or data.itemsize < 8):
+        result = narrow(widen(data), type)
+    elif data.dtype != object:
+        result = integers_to_float(data, type)
+    else:
+        wide = [_to_float64(exact_value(item), odd=type != F64) for item in data.flat]
+        result = narrow(np.array(wide).reshape(data.shape), type)
+    result = with_poison(result, poison)
+    return result[()] if result.ndim == 0 else result
+
+
+def exact_value(x: Any) -> Fraction | float:
+    """A real number as a `Fraction`, or as a float if it is a zero, an infinity or NaN."""
+    if has_type(x):
+        array = as_array(x)
+        x = (widen(array) if isinstance(type_of(array), FloatType) else array).item()
+    if isinstance(x, numbers.Rational):
+        return Fraction(x) or 0.0
+    if isinstance(x, float | Decimal):
+        return Fraction(x) if x != 0 and Decimal(x).is_finite() else float(x)
+    if isinstance(x, mpmath.mp.constant):
+        return exact_value(x(prec=256))
+    if not hasattr(x, "_mpf_"):
+        raise TypeError(f"expected a float, int, Fraction, mpf or array, not {x!r}")
+    negative, mantissa, exponent, length = x._mpf_
+    if not mantissa:
+        return float(x)
+    exponent = min(max(exponent + length, -FAR_EXPONENT), FAR_EXPONENT) - length
+    return int(-mantissa if negative else mantissa) * Fraction(2) ** int(exponent)
+
+
+def spacing(x: Array, type: FloatType) -> Array:
+    """The ULP at each float64 `x`: the gap between the type's values in that binade."""
+    binade = (x.view(np.uint64) & np.uint64(0x7FF << 52)).view(np.float64)
+    return np.maximum(binade, type.smallest_normal) * 2.0**-type.fraction_bits
+
+
+def narrow(x: Array, type: FloatType) -> Array:
+    """Round float64 values to `type`."""
+    with np.errstate(all="ignore"):
+        if type in (F64, F32):
+            return np.asarray(x.astype(type.dtype, copy=False))
+        # ml_dtypes converts by way of float32, which rounds twice. So round here, then convert.
+        step = spacing(x, type)
+        rounded = np.where(np.isfinite(x), np.rint(x / step) * step, x)
+        overflow = np.copysign(np.inf if type.has_infinity else np.nan, x)
+        return np.where(np.abs(rounded) > type.max, overflow, rounded).astype(type.dtype)
+
+
+def round_to_odd(nearest: Array, remainder: Array) -> Array:
+    """The float64 neighbour of `nearest + remainder` whose last bit is 1, unless that is exact.
+
+    The odd bit remembers that something was lost, so a second rounding to 51 bits or fewer gives
+    what a single rounding would.
+    """
+    inexact = (remainder != 0) & np.isfinite(nearest)
+    even = nearest.view(np.uint64) & 1 == 0
+    return np.where(inexact & even, np.nextafter(nearest, np.copysign(np.inf, remainder)), nearest)
+
+
+def add_to_odd(a: Array, b: Array) -> Array:
+    """`a + b` in float64, rounded to odd. The remainder comes from Knuth's two-sum."""
+    with np.errstate(all="ignore"):
+        total = np.asarray(a + b)
+        b_part = total - a
+        return round_to_odd(total, (a - (total - b_part)) + (b - b_part))
+
+
+def integers_to_float(x: Array, type: FloatType) -> Array:
+    """Round integers to `type`. Those of 64 bits may not fit a float64 on the way."""
+    if x.itemsize < 8 or type == F64:
+        return narrow(widen(x), type)
+    low = x & 0xFFFFFFFF
+    return narrow(add_to_odd(widen(x - low), widen(low)), type)
+
+
+def literal(x: Any, type: NumberType) -> Array:
+    """Python numbers as an array of `type`. Floats are rounded; integers have to fit."""
+    items = np.array(x, object)
+    if isinstance(type, IntType):
+        for item in items.flat:
+            if not isinstance(item, numbers.Integral | np.bool_):
+                raise TypeError(f"{item!r} is not an integer, so it cannot be an {type}")
+            if not type.min <= int(item) <= type.max:
+                raise TypeError(f"{item} does not fit {type}, which holds {type.min} to {type.max}")
+        return items.astype(type.dtype)
+    result = np.asarray(round_to(items, type))
+    if not type.has_infinity and (lost := np.isnan(result) & (items == items)).any():
+        raise TypeError(f"{items[lost][0]} does not fit {type}, which ends at {type.max}")
+    return result
+
+
+def _to_float64(x: Fraction | float, *, odd: bool) -> float:
+    if isinstance(x, float):
+        return x
+    try:
+        nearest = float(x)
+    except OverflowError:
+        return math.inf if x > 0 else -math.inf
+    if odd and nearest != x and nearest / math.ulp(nearest) % 2 == 0:
+        return math.nextafter(nearest, math.inf if x > nearest else -math.inf)
+    return nearest
+
+
+def _round_to_integer(x: Fraction | float, type: IntType) -> int:
+    if (isinstance(x, float) and x != 0) or not type.min <= round(x) <= type.max:
+        raise ValueError(
+            f"{_to_float64(x, odd=False)} does not fit {type}, which holds {type.min} to "
+            f"{type.max}. To saturate, use fpnotes.kernels.cast.sound."
+        )
+    return round(x)

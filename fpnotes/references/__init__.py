@@ -1,0 +1,1 @@
+"""What functions should give: mpmath definitions, and their special values."""

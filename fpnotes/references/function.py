@@ -1,0 +1,118 @@
+"""A mathematical function: its exact value from mpmath, and a float64 estimate of it."""
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import mpmath
+import numpy as np
+
+from fpnotes.numbers.rounding import exact_value
+from fpnotes.numbers.types import Array
+
+PRECISION = 200  # bits
+GUARD_BITS = 40
+
+# A generous bound on the relative error of a float64 estimate: 1,000 of its own ULPs, and at most
+# 2**-18 of an f32's. The tests hold every estimate to a quarter of it.
+SLACK = 2.0**-42
+
+_mpmath_lock = threading.RLock()  # mpmath's working precision is shared by all threads
+
+Rules = Sequence[tuple[Any, Any]]  # (where, value): the first that applies wins
+
+
+@dataclass(frozen=True)
+class Function:
+    """One row of the table of functions.
+
+    mpmath has no -0, and its logarithm of -1 is complex, so `special` gives the values at such
+    inputs, and `definition` is asked about the rest. `screen` is a float64 version of `definition`.
+    `beside` lists (anchor, side) pairs, each an inequality: tanh(50) is 1.0 in float64, but it is
+    known to lie below its anchor 1.
+    """
+
+    name: str
+    definition: Callable[..., Any]
+    screen: Callable[..., Array] | None
+    special: Callable[..., Rules]
+    beside: Callable[..., Rules] = lambda *arguments: ()
+    arity: int = 1
+    basic: bool = False  # IEEE 754 has it correctly rounded, in float64 too
+
+    def special_values(self, *arguments: Array) -> tuple[Array, Array]:
+        """Which of these float64 inputs are special, and the values there."""
+        found, values = np.zeros(arguments[0].shape, bool), np.zeros(arguments[0].shape)
+        with np.errstate(all="ignore"):
+            for where, value in reversed(self.special(*arguments)):
+                found |= where
+                np.copyto(values, value, where=where)
+        return found, values
+
+    def exact(self, *arguments: Array) -> list[Fraction | float]:
+        """The value at each float64 input, by mpmath. Zeros, infinities and NaN are floats."""
+        special, values = self.special_values(*arguments)
+        results: list[Fraction | float] = []
+        for index, point in enumerate(zip(*(argument.tolist() for argument in arguments))):
+            value = exact_value(float(values[index])) if special[index] else self._evaluate(point)
+            if value == 0 and not special[index] and self.screen:
+                # mpmath's zero has no sign. An exact zero is exact in float64 too.
+                value = math.copysign(0, self.screen(*np.array(point)[:, np.newaxis])[0])
+            results.append(value)
+        return results
+
+    def estimate(self, *arguments: Array) -> tuple[Array, Array, Array]:
+        """For inputs of f32 or narrower: a float64 estimate, between two that enclose the value.
+
+        "Enclose" is as far as such a type can tell: far beyond its range only the sign is kept,
+        and a value that is closer to an anchor than float64 resolves is put one step beside it.
+        """
+        assert self.screen
+        special, values = self.special_values(*arguments)
+        with np.errstate(all="ignore"):
+            value = np.where(special, values, self.screen(*arguments))
+            exact = special | ~np.isfinite(value)
+            if self.basic:
+                # On 24-bit inputs these give a result of 27 bits or fewer only if it is exact.
+                exact |= value.view(np.uint64) << 38 == 0
+            radius = np.where(exact, 0, np.abs(value) * (2.0**-52 if self.basic else SLACK))
+            low, high = value - radius, np.where(exact, value, value + radius)
+            for anchor, side in self.beside(*arguments):
+                near = (low <= anchor) & (anchor <= high) & ~exact
+                if near.any():
+                    edge = np.nextafter(anchor, side * np.inf)
+                    low = np.where(near & (side > 0), edge, low)
+                    high = np.where(near & (side < 0), edge, high)
+                    value = np.where(near, np.clip(value, low, high), value)
+        return low, value, high
+
+    def _evaluate(self, point: Sequence[float]) -> Fraction | float:
+        value = self._at(point, PRECISION)
+        if isinstance(value, float) or _is_short(value):
+            # This may be exact, or have lost a tiny term, like the x**3 of sin(x) at 1e-300.
+            extra = sum(abs(math.frexp(x)[1]) for x in point)
+            value = self._at(point, PRECISION + 2 * extra) if extra > 32 else value
+        return value
+
+    def _at(self, point: Sequence[float], precision: int) -> Fraction | float:
+        with _mpmath_lock, mpmath.workprec(precision + GUARD_BITS):
+            try:
+                value = mpmath.mpmathify(self.definition(*map(mpmath.mpf, point)))
+            except ZeroDivisionError as error:
+                raise ValueError(
+                    f"{self.name} divides by zero at {point[0]}: return its value there, "
+                    "or leave that input out of the domain"
+                ) from error
+            if isinstance(value, mpmath.mpc):
+                value = mpmath.nan if value.imag else value.real
+            # Dropping the guard bits makes an exact result, such as log2(8), come out exact.
+            return exact_value(mpmath.mpf(value, prec=precision))
+
+
+def _is_short(value: Fraction) -> bool:
+    """Has it so few significant bits that it could be a float, or a tie between two?"""
+    numerator = abs(value.numerator)
+    return (numerator // (numerator & -numerator)).bit_length() <= 64
