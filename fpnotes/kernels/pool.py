@@ -48,8 +48,10 @@ def _windows(x: Array, kernel_size: Any, stride: Any, padding: Any, *, fill: Any
         )
     padded = np.full((*x.shape[:-2], height, width), fill, x.dtype)
     padded[..., pad[0] : height - pad[0], pad[1] : width - pad[1]] = x
-    views = sliding_window_view(padded, size, axis=(-2, -1))[..., :: step[0], :: step[1], :, :]
-    return views.reshape(*views.shape[:-2], size[0] * size[1])
+    # NumPy cannot take strided views of every fp8 type, but it can of their bits.
+    views = sliding_window_view(padded.view(f"u{x.itemsize}"), size, axis=(-2, -1))
+    views = views[..., :: step[0], :: step[1], :, :]
+    return views.reshape(*views.shape[:-2], size[0] * size[1]).view(x.dtype)
 
 
 def _pair(name: str, value: Any, least: int) -> tuple[int, int]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fpnotes.numbers.arrays import has_type, split_poison, type_of, widen
-from fpnotes.numbers.rounding import exact_value, narrow, round_to, spacing
+from fpnotes.numbers.rounding import exact_value, round_to, spacing
 from fpnotes.numbers.types import Array, FloatType, float_type
 
 
@@ -30,14 +30,12 @@ def ulp_error(got: Any, exact: Any) -> Any:
         if target.dtype.kind in "Oiu":
             pairs = zip(wide.flat, target.flat)
             error = np.reshape([distance(g, exact_value(e), type) for g, e in pairs], wide.shape)
-            rounded = widen(np.asarray(round_to(target, type)))
         else:
-            type_of(target)
-            target = widen(target)
-            error = np.abs(wide - target) / spacing(target, type)
-            rounded = widen(narrow(target, type))
-    error = np.where(np.isnan(error), np.inf, error)
-    error = np.where(~np.isfinite(wide) & same_value(wide, rounded), 0.0, error)
+            float_type(type_of(target))
+            error = np.abs(wide - widen(target)) / spacing(widen(target), type)
+    error, special = np.where(np.isnan(error), np.inf, error), ~np.isfinite(wide)
+    right = same_value(wide[special], widen(round_to(target[special], type)))
+    error[special] = np.where(right, 0, np.inf)
     if poison is not None:
         error = np.where(poison, np.inf, error)
     return float(error) if error.ndim == 0 else error

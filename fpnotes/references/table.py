@@ -24,7 +24,8 @@ def function_for(f: str | Callable[[Any], Any]) -> Function:
             f"{f!r} cannot be the exact reference: give a name such as 'exp', or a function of "
             "one mpmath.mpf"
         )
-    return Function(getattr(f, "__name__", "f").strip("<>"), f, None, _only_nan)
+    name = getattr(f, "__name__", "f")
+    return Function("f" if name in ("<lambda>", "f_wrapped") else name, f, None, _only_nan)
 
 
 def _only_nan(x: Any) -> Any:

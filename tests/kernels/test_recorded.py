@@ -114,6 +114,16 @@ def test_tosa_reductions_start_from_realmax(release, finite):
         assert bool(mismatches(got, rows, release)) != finite
 
 
+def test_when_tosa_ignores_nan_only_the_pool_starts_from_realmax():
+    for (op,), rows in groups("tosa_reduce", "op"):
+        x, name = lanes(rows), "minnum" if op == "reduce_min" else "maxnum"
+        got = reduce.fold(x, name, reduce.init_value(name, "f32", allow_non_finites=False))
+        assert bool(mismatches(got, rows, "mlir22_nan_ignore")) == (op != "max_pool2d")
+        if op != "max_pool2d":
+            got[np.isnan(x).all(axis=-1)] = np.nan
+            assert not mismatches(got, rows, "mlir22_nan_ignore")
+
+
 @pytest.mark.parametrize("release", ["mlir19", "mlir22"])
 def test_vector_reduction(release):
     for (op, init), rows in groups("vector_reduction", "op", "init"):

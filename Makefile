@@ -1,0 +1,29 @@
+PYTHON ?= python3
+# `make test CONSTRAINTS=` in a fresh clone takes the newest dependencies instead.
+CONSTRAINTS ?= constraints.txt
+BIN := .venv/bin
+
+.PHONY: lab test lint book
+
+lab: .venv/has-book  ## read and run the book
+	$(BIN)/jupyter lab --ip=127.0.0.1 --allow-root \
+		--LabApp.default_url=/lab/tree/notebooks/00_floats.ipynb $(LAB_FLAGS)
+
+test: .venv/has-test  ## the tests, and every notebook under strict nbval
+	$(BIN)/pytest --nbval --nbval-current-env -n 2 --dist loadfile
+
+lint: .venv/has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+book: .venv/has-book  ## re-execute the notebooks in place
+	$(BIN)/python tools/execute_book.py notebooks/*.ipynb
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON=")'
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: pyproject.toml $(CONSTRAINTS) | $(BIN)/pip
+	$(BIN)/pip install --editable '.[$*]' $(addprefix --constraint ,$(CONSTRAINTS))
+	touch $@

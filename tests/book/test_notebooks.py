@@ -1,0 +1,63 @@
+"""What nbval cannot see for itself."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+
+ROOT = Path(__file__).parents[2]
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+
+
+def faults(notebook):
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    outputs = [output for cell in code for output in cell.outputs]
+    figures = [output for output in outputs if "image/png" in output.get("data", {})]
+    checks = {
+        "not executed in order": [c.execution_count for c in code] != [*range(1, len(code) + 1)],
+        "an error": any(o.output_type == "error" or o.get("name") == "stderr" for o in outputs),
+        "few figures": len(figures) < 4,
+        "no alt text": any("alt" not in o.metadata.get("image/png", {}) for o in figures),
+        "a skipped cell": any(re.search("nbval.skip", str(cell), re.I) for cell in code),
+    }
+    return [name for name, failed in checks.items() if failed]
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_chapter_is_stored_executed(path):
+    notebook = nbformat.read(path, as_version=4)
+    assert faults(notebook) == []
+    for cell in notebook.cells:
+        cell.update(execution_count=None, outputs=[])
+    assert "not executed in order" in faults(notebook)
+
+
+@pytest.mark.parametrize(
+    "chapter, module, fix, undone",
+    [
+        ("01", "pool", "allow_non_finites=allow_non_finites", "allow_non_finites=False"),
+        ("02", "reduce", '"maxnum": math.nan', '"maxnum": -math.inf'),
+        ("03", "shift", "select(amount > 0, lost_bit, False)", "andi(amount > 0, lost_bit)"),
+        ("04", "exp", 'arith.select(arith.cmpf("uno", x, x), x, unguarded(x))', "unguarded(x)"),
+        ("05", "cast", "arith.constant(to.max, x.type)", 'arith.constant(to.max, "f32")'),
+    ],
+)
+def test_undoing_a_fix_fails_its_chapter(tmp_path, chapter, module, fix, undone):
+    shutil.copytree(ROOT / "fpnotes", tmp_path / "fpnotes")
+    kernel = tmp_path / "fpnotes" / "kernels" / f"{module}.py"
+    assert fix in kernel.read_text()
+    kernel.write_text(kernel.read_text().replace(fix, undone))
+    notebook = shutil.copy(next(p for p in NOTEBOOKS if p.name.startswith(chapter)), tmp_path)
+    result = subprocess.run(
+        [sys.executable, "-m", "pytest", "-xq", "--nbval", "--nbval-current-env", notebook],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert re.search(r"1 failed, \d+ passed", result.stdout), result.stdout[-2000:]

@@ -1,0 +1,59 @@
+"""Independent judges of our arithmetic, and bit-for-bit comparison."""
+
+import gmpy2
+import numpy as np
+
+from fpnotes.numbers.arrays import widen
+from fpnotes.numbers.encoding import from_bits
+from fpnotes.numbers.types import FLOATS, number_type
+
+NARROW = [type for type in FLOATS if type.width <= 16]
+
+
+def mpfr_context(type):
+    """MPFR with the precision and the subnormals of `type`. `in_range` deals with overflow."""
+    type = number_type(type)
+    emin = type.min_exponent - type.fraction_bits + 1
+    return gmpy2.context(precision=type.precision, emin=emin, emax=1 << 20, subnormalize=True)
+
+
+def in_range(values, type):
+    type, values = number_type(type), np.array([float(v) for v in values])
+    overflow = np.copysign(np.inf if type.has_infinity else np.nan, values)
+    values = np.where(np.abs(values) > type.max, overflow, values)
+    return values if type.has_negative_zero else values + 0.0
+
+
+def mpfr(name, type, *columns):
+    """MPFR's function `name`, rounded to `type`, as float64."""
+    function = getattr(mpfr_context(type), name)
+    rows = zip(*([gmpy2.mpfr(x) for x in widen(column).tolist()] for column in columns))
+    return in_range([function(*row) for row in rows], type)
+
+
+def same(got, want):
+    """Equal element by element, with the zeros told apart and all NaNs as one."""
+    got, want = widen(np.asarray(got)), widen(np.asarray(want))
+    equal = (got == want) & (np.signbit(got) == np.signbit(want))
+    return got.shape == want.shape and bool((equal | (np.isnan(got) & np.isnan(want))).all())
+
+
+def corner_values(type):
+    type = number_type(type)
+    if not hasattr(type, "precision"):
+        values = {0, 1, 2, -1, -2, type.width - 1, type.width, type.min, type.min + 1, type.max}
+        return np.array(sorted(v for v in values if type.min <= v <= type.max), type.dtype)
+    sizes = [0, type.smallest_subnormal, type.smallest_normal, 0.5, 1, 1.5, 2.5, 3, 128, type.max]
+    sizes += [np.inf] * type.has_infinity
+    return np.array([*sizes, *(-float(s) for s in sizes), np.nan]).astype(type.dtype)
+
+
+def random_values(type, count, seed=0):
+    patterns = np.random.default_rng(seed).integers(0, 2**64, count, dtype=np.uint64)
+    return from_bits(patterns, number_type(type))
+
+
+def operands(type, arity, count=500):
+    """Every combination of corner values, then random bit patterns."""
+    grid = np.meshgrid(*[corner_values(type)] * arity)
+    return [np.concatenate([g.ravel(), random_values(type, count, i)]) for i, g in enumerate(grid)]

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Install the last commit with no extras, from a wheel and from a git URL, and use it from elsewhere.
+set -euo pipefail
+repository=$(git rev-parse --show-toplevel)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+"${PYTHON:-python3}" -m venv venv
+git clone --quiet "$repository" clone
+venv/bin/pip wheel --quiet --no-deps ./clone
+for source in fpnotes-*.whl "git+file://$repository"; do
+    venv/bin/pip install --quiet --constraint clone/constraints.txt "$source"
+    MPLBACKEND=agg venv/bin/python - <<'PYTHON'
+from importlib.resources import files
+from importlib.util import find_spec
+
+import numpy as np
+
+import fpnotes as fp
+from fpnotes.kernels import cast, exp
+
+assert find_spec("torch") is None
+assert (files("fpnotes") / "py.typed").is_file()
+assert cast.sound(np.float16([40000]), to="i16") == 32767
+assert "worst" in fp.plot_error(exp.sound, "exp", "f32", (-1, 1)).get_legend_handles_labels()[1][0]
+PYTHON
+    venv/bin/pip uninstall --quiet --yes fpnotes
+    echo "installs and works: ${source%%:*}"
+done
