@@ -1,8 +1,13 @@
-"""Numeric corner cases of ML compilers: write a lowering once, then run it and plot it."""
+"""Numeric corner cases of ML compilers: write a lowering once, then run, plot and check it."""
 
 import sys
 
-from fpnotes import kernels
+from fpnotes import kernels, specs
+from fpnotes.checking.assertion import assert_ulp
+from fpnotes.checking.calling import from_torch
+from fpnotes.checking.check import check
+from fpnotes.checking.identity import check_identity
+from fpnotes.checking.report import Report
 from fpnotes.display.error_plot import plot_error
 from fpnotes.ir import arith
 from fpnotes.ir.tracing import lowering
@@ -10,6 +15,20 @@ from fpnotes.numbers.bitview import bits
 from fpnotes.numbers.rounding import round_to
 from fpnotes.numbers.ulps import ulp_error
 
-__all__ = ["arith", "bits", "kernels", "lowering", "plot_error", "round_to", "ulp_error"]
+__all__ = [
+    "Report",
+    "arith",
+    "assert_ulp",
+    "bits",
+    "check",
+    "check_identity",
+    "from_torch",
+    "kernels",
+    "lowering",
+    "plot_error",
+    "round_to",
+    "specs",
+    "ulp_error",
+]
 
 sys.modules["fpnotes.arith"] = arith  # so that `from fpnotes.arith import select` works too

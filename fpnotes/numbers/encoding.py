@@ -37,20 +37,29 @@ def all_values(type: TypeLike) -> Array:
     return from_bits(np.arange(1 << type.width), type)
 
 
-def to_rank(x: Array, type: FloatType) -> Array:
-    """Floats as int64 positions on the number line: neighbours differ by 1, both zeros are 0."""
+def to_rank(x: Array, type: NumberType) -> Array:
+    """Values as int64 positions on the number line: neighbours differ by 1, both zeros are 0."""
+    if isinstance(type, IntType):
+        return x.astype(np.int64) ^ _offset(type)
     patterns = to_bits(x, type)
     magnitude = (patterns & ((1 << (type.width - 1)) - 1)).astype(np.int64)
     return np.where(patterns >> (type.width - 1), -magnitude, magnitude)
 
 
-def from_rank(rank: Any, type: FloatType) -> Array:
-    """The inverse of `to_rank`. A rank past either end of the line gives that end."""
+def from_rank(rank: Any, type: NumberType) -> Array:
+    """The inverse of `to_rank`. Past either end of the line, floats stop and integers wrap."""
+    if isinstance(type, IntType):
+        return wrap(np.asarray(rank, np.int64) ^ _offset(type), type)
     end = np.array(np.inf if type.has_infinity else type.max, type.dtype)
     last = int(to_bits(end, type))
     rank = np.clip(np.asarray(rank, np.int64), -last, last)
     sign = (rank < 0).astype(np.uint64) << np.uint64(type.width - 1)
     return from_bits(np.abs(rank).astype(np.uint64) | sign, type)
+
+
+def _offset(type: IntType) -> int:
+    """The upper half of u64 would not fit an int64, so its ranks start at the bottom."""
+    return -(1 << 63) if type.max >> 63 else 0
 
 
 def decimal(x: Any) -> str:
@@ -61,7 +70,8 @@ def decimal(x: Any) -> str:
     if x.dtype.kind in "biu":
         return str(x).lower()
     wide = float(widen(x))
-    if x.dtype == np.float64 or not np.isfinite(wide):
+    # Below 1e16 Python writes no exponent, and would fill a short form up with false zeros.
+    if x.dtype == np.float64 or not np.isfinite(wide) or 2**24 <= abs(wide) < 1e16:
         return repr(wide)
     return repr(float(np.format_float_scientific(np.float32(wide))))
 

@@ -2,7 +2,8 @@
 
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -23,6 +24,12 @@ SLACK = 2.0**-42
 _mpmath_lock = threading.RLock()  # mpmath's working precision is shared by all threads
 
 Rules = Sequence[tuple[Any, Any]]  # (where, value): the first that applies wins
+
+
+@contextmanager
+def working_precision(bits: int) -> Iterator[None]:
+    with _mpmath_lock, mpmath.workprec(bits):
+        yield
 
 
 @dataclass(frozen=True)
@@ -98,9 +105,11 @@ class Function:
         return value
 
     def _at(self, point: Sequence[float], precision: int) -> Fraction | float:
-        with _mpmath_lock, mpmath.workprec(precision + GUARD_BITS):
+        with working_precision(precision + GUARD_BITS):
+            # A pair stays a pair of floats, since atan2 needs the sign of a zero.
+            arguments = point if self.arity > 1 else [mpmath.mpf(point[0])]
             try:
-                value = mpmath.mpmathify(self.definition(*map(mpmath.mpf, point)))
+                value = mpmath.mpmathify(self.definition(*arguments))
             except ZeroDivisionError as error:
                 raise ValueError(
                     f"{self.name} divides by zero at {point[0]}: return its value there, "

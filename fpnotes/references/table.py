@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from fpnotes.references.binary import BINARY
 from fpnotes.references.function import Function
 from fpnotes.references.unary import UNARY
 
-FUNCTIONS = {function.name: function for function in UNARY}
+FUNCTIONS = {function.name: function for function in UNARY + BINARY}
 
 
 def function_for(f: str | Callable[[Any], Any]) -> Function:

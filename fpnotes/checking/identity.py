@@ -1,0 +1,60 @@
+"""Is an init value neutral?"""
+
+from typing import Any
+
+import numpy as np
+
+from fpnotes.checking.check import check
+from fpnotes.checking.inputs.axis import Axis
+from fpnotes.checking.report import Report
+from fpnotes.checking.specs.base import Inputs
+from fpnotes.checking.specs.same_as import SameAs
+from fpnotes.checking.verdict import FLUSH, VALUE, Verdict
+from fpnotes.numbers.arrays import widen
+from fpnotes.numbers.encoding import decimal, wrap
+from fpnotes.numbers.environment import ieee_arithmetic
+from fpnotes.numbers.rounding import literal, narrow
+from fpnotes.numbers.types import Array, FloatType, TypeLike, number_type
+from fpnotes.references.rows import FLOAT_EXTREMES, INTEGER_OPS, ROUNDING_REDUCTIONS
+
+_FLOAT_OPS = FLOAT_EXTREMES | {
+    "sum": lambda pairs: pairs[:, 0] + pairs[:, 1],  # np.sum would start from +0
+    "product": ROUNDING_REDUCTIONS["product"].screen,
+}
+
+
+class _Unchanged(SameAs):
+    """Nothing is flushed or quieted here, so no fault is put down to that."""
+
+    def compare(self, inputs: Inputs, got: Array, *, exactly: bool) -> Verdict:
+        verdict = super().compare(inputs, got, exactly=exactly)
+        verdict.kind[verdict.kind == FLUSH] = VALUE
+        return verdict
+
+    def excuse(self, inputs: Inputs, got: Array, kind: Array) -> Array:
+        return kind
+
+
+@ieee_arithmetic()
+def check_identity(op: str, init: Any, type: TypeLike) -> Report:
+    """Is `op(init, x)` equal to `x` for every `x` of `type`? NaN counts, and -0 is not +0.
+
+    `op` is maximum, minimum, maxnum, minnum, sum or product, or for integers also and, or, xor.
+    """
+    type = number_type(type)
+    ops = _FLOAT_OPS if isinstance(type, FloatType) else INTEGER_OPS
+    if op not in ops:
+        raise ValueError(f"op for {type} cannot be {op!r}. Choose from {', '.join(ops)}.")
+    if np.ndim(init):
+        raise TypeError(f"init is one number, not {init!r}")
+    start = literal(init.item() if hasattr(init, "item") else init, type)
+
+    def combine(x: Array) -> Array:
+        if isinstance(type, FloatType):
+            pairs = widen(np.stack([np.full_like(x, start), x], axis=-1))
+            return narrow(_FLOAT_OPS[op](pairs), type)
+        return wrap(INTEGER_OPS[op](start.astype(np.uint8) if type.width == 1 else start, x), type)
+
+    spec = _Unchanged(np.copy, [Axis(type)])
+    spec.title = f"{op}({decimal(start)}, x) is x, in {type}"
+    return check(combine, spec)

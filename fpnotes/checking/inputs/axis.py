@@ -1,0 +1,89 @@
+"""The values that one argument may take, and the space that several arguments span."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fpnotes.numbers.arrays import widen
+from fpnotes.numbers.domain import domain_ends
+from fpnotes.numbers.encoding import decimal, from_bits, from_rank, to_bits, to_rank
+from fpnotes.numbers.environment import ieee_arithmetic
+from fpnotes.numbers.rounding import narrow
+from fpnotes.numbers.types import Array, FloatType, NumberType
+
+
+class Axis:
+    """A type, or a closed range of it. A range holds no NaN, and holds both zeros or neither."""
+
+    @ieee_arithmetic()
+    def __init__(self, type: NumberType, domain: Any = None) -> None:
+        self.type, self.whole = type, domain is None
+        low, high = domain_ends((-math.inf, math.inf) if domain is None else domain, type)
+        self.ends = np.array([low, high], type.dtype)
+        self.first, self.last = map(int, to_rank(self.ends, type))
+        self.words = "" if self.whole else " on [{}, {}]".format(*map(decimal, self.ends))
+        self.runs = [range(1 << type.width)] if self.whole else self._runs(low, high)
+        self.size = sum(run.stop - run.start for run in self.runs)
+
+    def _runs(self, low: Any, high: Any) -> list[range]:
+        """The bit patterns in the range, as runs in rising order."""
+        first, last = map(int, to_bits(self.ends, self.type))
+        top = 1 << (self.type.width - 1)
+        if not isinstance(self.type, FloatType):
+            return (
+                [range(last + 1), range(first, 2 * top)]
+                if low < 0 <= high
+                else [range(first, last + 1)]
+            )
+        nearest_zero = 0 if self.type.has_negative_zero else 1
+        positive = range(max(self.first, 0), self.last + 1)
+        negative = range(top + max(-self.last, nearest_zero), top - self.first + 1)
+        return [run for run in (positive, negative) if run.start < run.stop]
+
+    def at(self, index: Array) -> Array:
+        """The values at these positions, counting in the order of their bit patterns."""
+        first, *others = self.runs
+        patterns = index + np.uint64(first.start)
+        for run in others:
+            gap = np.uint64(run.start - first.stop)
+            patterns = np.where(patterns >= first.stop, patterns + gap, patterns)
+        return from_bits(patterns, self.type)
+
+    def holds(self, x: Array) -> Array:
+        rank = to_rank(x, self.type)
+        inside = (self.first <= rank) & (rank <= self.last) & ~np.isnan(widen(x))
+        return inside | self.whole
+
+    def near(self, numbers: Any) -> Array:
+        """The values of the type nearest to these numbers, in or out of the range."""
+        numbers = np.asarray(numbers, float)
+        if isinstance(self.type, FloatType):
+            return narrow(numbers, self.type)
+        numbers = np.rint(numbers[(self.type.min <= numbers) & (numbers < self.type.max + 1.0)])
+        return np.minimum(numbers, self.type.max).astype(self.type.dtype)
+
+    def around(self, x: Array, steps: int) -> Array:
+        """`x`, and its neighbours up to so many steps away."""
+        rank = to_rank(x[~np.isnan(widen(x))], self.type)
+        offsets = np.arange(-steps, steps + 1)[:, np.newaxis]
+        return np.concatenate([x, from_rank(rank + offsets, self.type).ravel()])
+
+    def keep(self, *arrays: Array) -> Array:
+        """The distinct values among these that the range holds, in the order of their patterns."""
+        x = np.concatenate(arrays)
+        return from_bits(np.unique(to_bits(x[self.holds(x)], self.type)), self.type)
+
+
+def space_size(axes: Sequence[Axis]) -> int:
+    return math.prod(axis.size for axis in axes)
+
+
+def space_block(axes: Sequence[Axis], start: int, stop: int) -> list[Array]:
+    """Inputs number `start` to `stop` of all that the axes span. The last axis varies fastest."""
+    index, columns = np.arange(start, stop, dtype=np.uint64), []
+    for axis in axes[:0:-1]:
+        index, position = np.divmod(index, np.uint64(axis.size))
+        columns.append(axis.at(position))
+    return [axes[0].at(index), *columns[::-1]]

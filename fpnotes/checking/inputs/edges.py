@@ -1,0 +1,68 @@
+"""Hard inputs from the spec: where its answer overflows, underflows, saturates or changes sign."""
+
+import numpy as np
+
+from fpnotes.checking.specs.base import Inputs, Spec, take
+from fpnotes.numbers.arrays import split_poison, type_of, widen
+from fpnotes.numbers.encoding import from_rank, to_rank
+from fpnotes.numbers.types import Array, FloatType
+
+
+def edges(
+    spec: Spec, position: int, probes: Array, others: Inputs, most: int
+) -> tuple[list[Array], Array]:
+    """Inputs on both sides of places where the answer changes its character.
+
+    Argument `position` runs over `probes`, while the arguments hold each input of `others` in
+    turn. Between two probes that differ, bisection finds the very step. Also returns which of the
+    inputs are at a change of regime, and not just of binade.
+    """
+    axis = spec.axes[position]
+    ranks = np.unique(to_rank(probes[~np.isnan(widen(probes))], axis.type))
+    held = [np.repeat(x, len(ranks)) for x in others]
+    ranks = np.tile(ranks, len(others[0]))
+
+    def inputs(held: Inputs, ranks: Array) -> list[Array]:
+        return [*held[:position], from_rank(ranks, axis.type), *held[position + 1 :]]
+
+    regime, binade = _character(spec, inputs(held, ranks), position)
+    rising = ranks[:-1] < ranks[1:]
+    major = np.flatnonzero(rising & (regime[:-1] != regime[1:]))
+    minor = np.flatnonzero(rising & (regime[:-1] == regime[1:]) & (binade[:-1] != binade[1:]))
+    major, minor = (x[:: len(x) // most + 1] for x in (major, minor))
+    # Each major interval is searched from both ends, since it may hold more than one change.
+    start = np.concatenate([major, major + 1, minor])
+    inner, outer = ranks[start], ranks[np.concatenate([major + 1, major, minor + 1])]
+    held, is_major = take(held, start), np.arange(len(start)) < 2 * len(major)
+    for _ in range(axis.type.width if len(start) else 0):
+        middle = (inner >> 1) + (outer >> 1) + (inner & outer & 1)
+        if ((middle == inner) | (middle == outer)).all():
+            break
+        now = _character(spec, inputs(held, middle), position)
+        same = (now[0] == regime[start]) & (is_major | (now[1] == binade[start]))
+        inner, outer = np.where(same, middle, inner), np.where(same, outer, middle)
+    offsets = np.arange(-3, 4)
+    around = (inner[:, np.newaxis] + offsets).ravel()
+    found = inputs([np.repeat(x, len(offsets)) for x in held], around)
+    return found, np.repeat(is_major, len(offsets))
+
+
+def _character(spec: Spec, inputs: Inputs, position: int) -> tuple[Array, Array]:
+    """A number for the regime that each answer is in, and its binade."""
+    regime, binade = np.full(len(inputs[0]), -1), np.zeros(len(inputs[0]), int)
+    if not (admitted := spec.admits(inputs)).any():
+        return regime, binade
+    data, poison = split_poison(spec.answer(take(inputs, admitted)))
+    type, first = spec.out or type_of(data), (slice(None), *[0] * (data.ndim - 1))
+    answer, x = widen(data[first]), widen(inputs[position][admitted])
+    size = np.abs(answer)
+    features = [np.signbit(answer), np.isnan(answer), np.isinf(answer)]
+    features += [size == level for level in (0, 0.5, 1, 2)]
+    features += [answer == float(type.min), answer == float(type.max)]
+    if isinstance(type, FloatType):
+        features += [size < type.smallest_normal, answer == x, answer == x / 2]
+    if poison is not None:
+        features.append(poison[first])
+    regime[admitted] = sum(feature.astype(int) << bit for bit, feature in enumerate(features))
+    binade[admitted] = np.frexp(answer)[1]
+    return regime, binade

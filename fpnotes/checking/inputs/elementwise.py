@@ -1,0 +1,118 @@
+"""Aimed inputs for an elementwise spec."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fpnotes.checking.inputs import values
+from fpnotes.checking.inputs.axis import Axis
+from fpnotes.checking.inputs.edges import edges
+from fpnotes.checking.specs.base import Inputs, Spec, take
+from fpnotes.numbers.arrays import widen
+from fpnotes.numbers.environment import ieee_arithmetic
+from fpnotes.numbers.types import Array
+
+SAMPLES = 1 << 17
+SLOW_SAMPLES = 3000  # when each input costs a call to mpmath
+
+
+class Aimed(NamedTuple):
+    """Three sets of distinct inputs. Each contains the one before."""
+
+    corners: list[Array]
+    hard: list[Array]
+    everything: list[Array]
+
+
+@ieee_arithmetic()
+def aim(spec: Spec, seed: int) -> Aimed:
+    random = np.random.default_rng(seed)
+    count = SLOW_SAMPLES if spec.slow else SAMPLES
+    corners = [_crossed([values.corners(axis) for axis in spec.axes])]
+    more = _one_argument if len(spec.axes) == 1 else _several_arguments
+    hard, rest = more(spec, count, random)
+    samples = [values.sample(axis, count, random) for axis in spec.axes]
+    sets = corners, corners + hard, corners + hard + rest + [samples]
+    return Aimed(*(_distinct(spec, parts) for parts in sets))
+
+
+def _one_argument(
+    spec: Spec, count: int, random: np.random.Generator
+) -> tuple[list[Inputs], list[Inputs]]:
+    (axis,) = spec.axes
+    landmarks, grid = values.landmarks(axis), values.grid(axis)
+    grid = axis.keep(grid, axis.around(axis.near(spec.landmarks()), 1))
+    if spec.slow:
+        probes = np.append(values.ladder(axis), landmarks[::16])
+        grid = random.permutation(grid)[:count]
+    else:
+        probes = np.append(landmarks, grid[::16])
+    found, major = edges(spec, 0, probes, [axis.ends[:1]], 40 if spec.slow else 2000)
+    return [[values.ladder(axis)], take(found, major)], [[landmarks], found, [grid]]
+
+
+def _several_arguments(
+    spec: Spec, count: int, random: np.random.Generator
+) -> tuple[list[Inputs], list[Inputs]]:
+    ladders = [values.ladder(axis) for axis in spec.axes]
+    corners = [values.corners(axis) for axis in spec.axes]
+    hard: list[Inputs] = []
+    rest: list[Inputs] = [_crossed(ladders, 2 * count, random)]
+    for position, axis in enumerate(spec.axes):
+        landmarks = values.landmarks(axis)
+        # One argument at its hardest, while the others are corners, or anything at all.
+        for own in ladders[position], landmarks:
+            mixed = [*corners[:position], own, *corners[position + 1 :]]
+            rest.append(_crossed(mixed, count // 3, random))
+        others = [values.sample(other, count // 4, random) for other in spec.axes]
+        others[position] = random.choice(ladders[position], count // 4)
+        rest.append(others)
+        held = [random.choice(ladder, 4 if spec.slow else 48) for ladder in ladders]
+        found, major = edges(spec, position, ladders[position], held, 30 if spec.slow else 1000)
+        hard.append(take(found, major))
+        rest.append(found)
+    return hard, [*rest, _related(spec, count // 24, random)]
+
+
+def _related(spec: Spec, count: int, random: np.random.Generator) -> Inputs:
+    """Arguments that tie, cancel or divide one another, or nearly do."""
+    first, *others = spec.axes
+    a = np.append(values.sample(first, count, random), values.ladder(first)[: count // 4])
+    half_ulp = 2.0 ** -getattr(first.type, "precision", 1)
+    binade = np.ldexp(1.0, np.frexp(widen(a))[1] - 1)
+    partners = [widen(a), -widen(a), widen(a) / 2, widen(a) / 3, 1 / widen(a), binade * half_ulp]
+    columns = [np.tile(a, 2 * len(partners))]
+    for axis in others:
+        exact = _nearest_each(axis, np.concatenate(partners))
+        beside = axis.around(exact, 1)[-len(exact) :] if len(exact) else exact
+        columns.append(np.resize(np.append(exact, beside), len(columns[0])))
+    if len(others) == 2:  # the third cancels the product of the first two, as in an FMA
+        product = _nearest_each(others[1], -widen(columns[0]) * widen(columns[1]))
+        columns[2] = np.where(random.random(len(product)) < 0.5, product, columns[2])
+    return columns
+
+
+def _nearest_each(axis: Axis, numbers: Array) -> Array:
+    """Like `Axis.near`, but one value for each number, and never NaN."""
+    low, high = float(axis.type.min), np.nextafter(float(axis.type.max), 0)
+    return axis.near(np.clip(np.nan_to_num(numbers), low, high))
+
+
+def _crossed(
+    columns: Inputs, most: int | None = None, random: np.random.Generator | None = None
+) -> list[Array]:
+    """Every combination, or a random choice of them if there are too many."""
+    if random and most and np.prod([len(x) for x in columns]) > most:
+        return [random.choice(x, most) for x in columns]
+    return [grid.ravel() for grid in np.meshgrid(*columns, indexing="ij")]
+
+
+def _distinct(spec: Spec, parts: list[Inputs]) -> list[Array]:
+    """The inputs that the spec admits, once each, in the order of their bit patterns."""
+    inputs = [np.concatenate(column) for column in zip(*parts)]
+    inputs = take(inputs, np.logical_and.reduce([a.holds(x) for a, x in zip(spec.axes, inputs)]))
+    patterns = [x.view(f"u{x.itemsize}") for x in inputs]
+    order = np.lexsort(patterns[::-1])
+    changes = np.logical_or.reduce([np.diff(p[order]) != 0 for p in patterns])
+    inputs = take(inputs, order[np.append(True, changes)])
+    return take(inputs, spec.admits(inputs)) if spec.restricted else inputs

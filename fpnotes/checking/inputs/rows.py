@@ -1,0 +1,98 @@
+"""Aimed rows, for reductions and softmax."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fpnotes.checking.inputs import values
+from fpnotes.checking.inputs.axis import Axis
+from fpnotes.checking.specs.base import Spec, take
+from fpnotes.numbers.arrays import widen
+from fpnotes.numbers.encoding import to_bits
+from fpnotes.numbers.environment import ieee_arithmetic
+from fpnotes.numbers.types import Array, FloatType
+
+# Short ones, a vector and one more, whole vectors, and rows past a block of 512 and past the point
+# where an f16 stops counting.
+LENGTHS = (*range(1, 10), 17, 64, 515, 4099)
+
+
+@ieee_arithmetic()
+def aim_rows(spec: Spec, length: int, seed: int) -> list[Array]:
+    """For each argument, distinct rows of this length."""
+    random = np.random.default_rng([seed, length])
+    most = min(4000, 700_000 // length) // (6 if spec.slow else 1)
+    first, *others = (_rows(axis, length, most, random) for axis in spec.axes)
+    inputs = [first, *(rows[random.integers(len(rows), size=len(first))] for rows in others)]
+    return take(inputs, spec.admits(inputs))
+
+
+def _rows(axis: Axis, length: int, most: int, random: np.random.Generator) -> Array:
+    families = [rows[axis.holds(rows).all(axis=-1)] for rows in _families(axis, length, random)]
+    # Small families are kept whole, and the large ones share the room that is left.
+    sizes = np.array([len(rows) for rows in families])
+    share = next((n for n in range(sizes.max(), 0, -1) if np.minimum(sizes, n).sum() <= most), 1)
+    plain = np.repeat(_corners(axis)[:, np.newaxis], length, axis=1)
+    rows = np.concatenate([plain, *(random.permutation(rows)[:share] for rows in families)])
+    return np.stack(list({row.tobytes(): row for row in rows}.values()))
+
+
+def _corners(axis: Axis) -> Array:
+    return _quiet(axis, values.corners(axis))
+
+
+def _quiet(axis: Axis, x: Array) -> Array:
+    """Without signalling NaNs, for which a reduction's answer may depend on its order."""
+    if not isinstance(axis.type, FloatType) or not axis.type.has_infinity:
+        return x
+    quiet_bit = to_bits(x, axis.type) >> (axis.type.fraction_bits - 1) & 1
+    return x[~np.isnan(x) | (quiet_bit == 1)]
+
+
+def _families(axis: Axis, length: int, random: np.random.Generator) -> Iterator[Array]:
+    corners, ladder = _corners(axis), _quiet(axis, values.ladder(axis))
+    column = np.arange(length)
+    seams = [n + step for n in 2 ** np.arange(13) for step in (-1, 0)]
+    places = column if length <= 64 else np.unique([*seams, length // 2, length - 2]) % length
+    places = np.union1d(places, [length - 1])[:, np.newaxis]
+
+    def from_numbers(numbers: Array) -> Array:
+        low, high = np.clip(widen(axis.ends), axis.type.min, np.nextafter(axis.type.max * 1.0, 0))
+        return axis.near(np.clip(numbers, low, high).ravel()).reshape(-1, length)
+
+    def draw(pool: Array, count: int, kinds: int) -> Array:
+        """Rows that each hold a few different values of the pool."""
+        chosen = random.choice(pool, (count, kinds))
+        return np.take_along_axis(chosen, random.integers(kinds, size=(count, length)), axis=1)
+
+    count = 300 if length <= 64 else 20
+    yield np.repeat(ladder[:, np.newaxis], length, axis=1)
+    # A special value at each position, and runs of it before and after plain values.
+    cycle = 1.0 + (column * 5 + 2) % 7
+    bases = from_numbers(np.stack([cycle, -cycle, 0 * cycle, -1000 * cycle]))
+    strangers = [axis.ends, axis.near([0.0, -0.0, 20, -0.5]), ladder[np.isnan(widen(ladder))][-2:]]
+    for value in np.concatenate([*strangers, corners[np.isnan(widen(corners))][:1]]):
+        yield np.concatenate([np.where(column == places, value, base) for base in bases])
+    for value in axis.ends:
+        runs = np.concatenate([column < places, column >= places])
+        yield np.concatenate([np.where(runs, value, base) for base in bases[:3]])
+    # Two corners: one of them once, or in half of the row.
+    a, b = (grid.reshape(-1, 1) for grid in np.meshgrid(corners, corners))
+    for mask in column == 0, column == length - 1, column < length // 2:
+        few = random.permutation(len(a))[: len(a) if length <= 64 else count]
+        yield np.where(mask, a[few], b[few])
+    yield draw(corners, count, 3)
+    yield draw(ladder, count, 3)
+    yield draw(_quiet(axis, values.sample(axis, 4096, random)), count, 16)
+    # Plain data at many scales, about many centres; then rising, falling, and nearly level.
+    noise = draw(random.normal(size=4096), count, 32)
+    scales = random.choice([1e-3, 0.1, 1, 1, 10, 40, 1e3], (count, 1))
+    centres = random.choice([0, 0, 1, -1, 100, -100, 1e3, -2e4, 1e6, -1e10], (count, 1))
+    yield from_numbers(noise * scales + centres)
+    yield from_numbers(np.sort(noise * scales))
+    yield from_numbers(-np.sort(np.abs(noise) * scales))
+    neighbours = axis.around(axis.near([1, -3, 1000]), 2)[3:].reshape(5, -1).T
+    yield np.concatenate([draw(pool, count // 3, 3) for pool in neighbours])
+    # One large value that swallows the ones around it.
+    large = 2.0 ** np.array([[4], [8], [11], [24]])
+    yield from_numbers(np.concatenate([np.where(column == i, large, 1) for i in (0, length - 1)]))

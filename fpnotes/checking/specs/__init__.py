@@ -1,0 +1,1 @@
+"""What the right answer is. `fpnotes.specs` builds these."""

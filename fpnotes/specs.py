@@ -1,0 +1,142 @@
+"""Specs for `check`. A spec says which inputs to try, and what the right answer is."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fpnotes.checking import calling, verdict
+from fpnotes.checking.inputs.axis import Axis
+from fpnotes.checking.specs import rows as row_specs
+from fpnotes.checking.specs.base import Spec
+from fpnotes.checking.specs.cast import CastSpec
+from fpnotes.checking.specs.function import FunctionSpec
+from fpnotes.checking.specs.same_as import SameAs
+from fpnotes.numbers.rounding import literal
+from fpnotes.numbers.types import FloatType, TypeLike, float_type, number_type
+from fpnotes.references import rows as row_functions
+
+__all__ = ["cast", "function", "reduction", "same_as", "softmax"]
+
+
+def function(
+    f: str | Callable[[Any], Any],
+    type: TypeLike,
+    *,
+    ulp: float | None = None,
+    atol: float = 0,
+    out: TypeLike = None,
+    domain: tuple[float, float] | None = None,
+) -> Spec:
+    """An elementwise function: a name such as "exp" or "pow", or a function of one `mpf`.
+
+    NaN, the infinities and the sign of a zero have to be as C's Annex F and IEEE 754 say. A finite
+    result passes within `ulp` of the exact value, or within `atol`; `ulp=0.5` demands correct
+    rounding. That is the default for neg, relu, the roundings, fmod, add, mul, div, sqrt and the
+    max and min family; for the rest it is 1. `out` is the result's type, and `domain` a closed
+    range for every argument.
+    """
+    result = float_type(type if out is None else out)
+    return FunctionSpec(f, float_type(type), result, *_tolerances(ulp, atol), domain)
+
+
+def cast(
+    src: TypeLike,
+    dst: TypeLike,
+    *,
+    rounding: str = "even",
+    overflow: Any = ...,
+    nan: int | None = 0,
+) -> Spec:
+    """A conversion, with `rounding` "even" or "zero".
+
+    To an integer it saturates, and NaN gives `nan`. To a float NaN stays NaN, and `overflow` is
+    "ieee" (to infinity, or NaN in a type without one) or "saturate" (which clamps infinities too).
+    `overflow=None` and `nan=None` leave those inputs out.
+    """
+    source, target = number_type(src), number_type(dst)
+    modes = ("ieee", "saturate", None) if isinstance(target, FloatType) else ("saturate", None)
+    overflow = modes[0] if overflow is ... else overflow
+    _choose(f"overflow for a cast to {target}", overflow, modes)
+    _choose("rounding", rounding, ("even", "zero"))
+    if isinstance(target, FloatType):
+        _choose("nan for a cast to a float, which keeps NaN,", nan, (0, None))
+    elif nan is not None:
+        literal(nan, target)
+    return CastSpec(source, target, rounding, overflow, nan)
+
+
+def reduction(
+    op: str, type: TypeLike, *, ulp: float | None = None, atol: float = 0, out: TypeLike = None
+) -> Spec:
+    """A reduction of the last axis. The kernel gets a two-dimensional array of rows.
+
+    `op` is maximum, minimum (NaN wins), maxnum, minnum (NaN loses), sum, product, and, or, xor,
+    mean, argmax, argmin or logsumexp. Integers wrap. A ULP of a sum is taken at the sum of the
+    absolute values, and by default any order of accumulating in f32 passes.
+    """
+    type, (ulp, atol) = number_type(type), _tolerances(ulp, atol)
+    rounding, indices = row_functions.ROUNDING_REDUCTIONS, row_functions.INDICES
+    for_floats = [*row_functions.FLOAT_EXTREMES, *rounding, *indices]
+    for_integers = [*row_functions.INTEGER_OPS, *indices]
+    _choose(f"op for {type}", op, for_floats if isinstance(type, FloatType) else for_integers)
+    result = row_specs.result_type(op, type, None if out is None else number_type(out))
+    if isinstance(type, FloatType) and op in rounding:
+        return row_specs.RoundedRows(op, rounding[op], type, float_type(result), ulp, atol)
+    return row_specs.ExactReduction(op, type, result, ulp or 0, atol)
+
+
+def softmax(
+    type: TypeLike,
+    *,
+    masked_row: str = "nan",
+    ulp: float | None = None,
+    atol: float = 0,
+    out: TypeLike = None,
+) -> Spec:
+    """Softmax over the last axis. A row that holds NaN or +inf gives all NaN.
+
+    A row of nothing but -inf gives `masked_row`: "nan" or "zeros". Each result is measured in its
+    own ULPs, and by default a sound implementation in f32 passes.
+    """
+    _choose("masked_row", masked_row, row_functions.SOFTMAXES)
+    types = float_type(type), float_type(type if out is None else out)
+    reference = row_functions.SOFTMAXES[masked_row]
+    return row_specs.RoundedRows("softmax", reference, *types, *_tolerances(ulp, atol))
+
+
+def same_as(
+    reference: calling.Kernel,
+    *types: TypeLike,
+    rows: bool = False,
+    ulp: float = 0,
+    atol: float = 0,
+    domain: Any = None,
+    where: Callable[..., Any] | None = None,
+) -> Spec:
+    """Whatever another kernel gives, for one to three arguments of these types.
+
+    Where the reference is poison, anything is right. `ulp` counts representable steps. `domain`
+    has a `(lo, hi)` or None for each argument, and `where` is a predicate on the arrays.
+    """
+    calling.require_kernel(reference, "reference")
+    if where is not None:
+        calling.require_kernel(where, "predicate `where`")
+    if not 1 <= len(types) <= 3:
+        raise ValueError(f"same_as needs the types of one to three arguments, not {len(types)}")
+    if domain is None:
+        domain = [None] * len(types)
+    elif len(types) == 1 and len(domain) == 2:
+        domain = [domain]
+    if len(domain) != len(types):
+        raise ValueError(f"domain needs a (lo, hi) or None for each of {len(types)} arguments")
+    axes = [Axis(number_type(type), ends) for type, ends in zip(types, domain)]
+    limit, atol = _tolerances(ulp, atol)
+    return SameAs(reference, axes, bool(rows), limit or 0, atol, where)
+
+
+def _tolerances(ulp: float | None, atol: float) -> tuple[float | None, float]:
+    return None if ulp is None else verdict.tolerance("ulp", ulp), verdict.tolerance("atol", atol)
+
+
+def _choose(what: str, value: Any, choices: Any) -> None:
+    if value not in list(choices):
+        raise ValueError(f"{what} cannot be {value!r}. Choose from {', '.join(map(str, choices))}.")
