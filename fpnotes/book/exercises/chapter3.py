@@ -1,0 +1,71 @@
+"""Graders for chapter 3: poison."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from fpnotes import arith, check, lowering, specs
+from fpnotes.book.grading import Exercise
+from fpnotes.checking.report import Report
+from fpnotes.ir.program import Program
+from fpnotes.kernels.shift import with_select
+from fpnotes.numbers.encoding import decimal
+from fpnotes.numbers.types import Array
+
+_AMOUNTS = [None, (0, 7)]
+
+
+def _traced(kernel: Any, type: str) -> Program:
+    """Tracing refuses a NumPy function, which would know nothing of poison."""
+    return lowering(kernel).trace(type, type)
+
+
+def _without(program: Program, *names: str) -> Iterator[str]:
+    for step in program.steps:
+        if step.op.name in names:
+            yield f"This uses {step.op.name}, which the exercise rules out."
+
+
+def _in_range(kernel: Any) -> Iterator[Report | str]:
+    program = _traced(kernel, "i8")
+    yield check(program, specs.same_as(with_select, "i8", "i8", domain=_AMOUNTS))
+    # With neither of these, any poison that the result depends on has shown up in the check.
+    yield from _without(program, "arith.select", "llvm.freeze")
+
+
+def _rotate_left(kernel: Any) -> Iterator[Report]:
+    def rotation(x: Array, n: Array) -> Array:
+        wide = x.astype(np.uint16) << n
+        return (wide | (wide >> 8)).astype(np.uint8)
+
+    yield check(_traced(kernel, "u8"), specs.same_as(rotation, "u8", "u8", domain=_AMOUNTS))
+
+
+def _divide_or_zero(kernel: Any) -> Iterator[Report]:
+    def quotient_or_zero(a: Array, b: Array) -> Array:
+        return a // np.maximum(b, 1) * (b != 0)
+
+    yield check(_traced(kernel, "u8"), specs.same_as(quotient_or_zero, "u8", "u8"))
+
+
+def _either(kernel: Any) -> Iterator[str]:
+    """`check` passes no poison in, so the nine inputs are tried here."""
+    new, old = _traced(kernel, "i1"), _traced(lambda c, x: arith.select(c, True, x), "i1")
+    for c, x in product([False, True, np.ma.masked], repeat=2):
+        got, want = new(c, x)[()], old(c, x)[()]
+        if want is not np.ma.masked and (got is np.ma.masked or got != want):
+            words = [
+                decimal(v if v is np.ma.masked else np.asarray(v)[()]) for v in (c, x, got, want)
+            ]
+            yield "  input  c = {}, x = {}\n  got    {}\n  want   {}".format(*words)
+    yield from _without(new, "arith.select")
+
+
+EXERCISES = {
+    "3.1": Exercise("Write the rounding shift with no select, freeze or poison.", _in_range),
+    "3.2": Exercise("Rotate a u8 left by any n from 0 to 7.", _rotate_left),
+    "3.3": Exercise("Return a / b, or 0 where b is 0, and never divide by 0.", _divide_or_zero),
+    "3.4": Exercise("Write a refinement of select(c, true, x) with no select.", _either),
+}
