@@ -1,0 +1,44 @@
+"""Graders for chapter 0."""
+
+from collections.abc import Iterator
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fpnotes import Report, check, round_to, specs
+from fpnotes.book.grading import Exercise
+
+
+def _first_overflow(answer: Any) -> Iterator[str]:
+    if not isinstance(answer, Real) or not float(answer).is_integer() or answer <= 0:
+        yield f"The answer is a positive integer, not {answer!r}."
+        return
+    n = int(float(answer))
+    if (got := float(round_to(n, "f16"))) != float("inf"):
+        yield f"Rounding the input {n} to f16: got {got:g}, want inf."
+    elif float(round_to(n - 1, "f16")) == float("inf"):
+        yield f"Rounding the smaller input {n - 1} to f16: got inf, want a finite number."
+
+
+def _absolute(answer: Any) -> Iterator[Report | str]:
+    yield check(answer, specs.same_as(np.abs, "f16"))
+    if not hasattr(answer, "trace"):
+        yield "The values are right. Now write it as a lowering, under @fp.lowering."
+        return
+    program = str(answer.trace("f16"))
+    if "absf" in program or "copysign" in program:
+        yield "The values are right. Now do without absf and copysign."
+    elif program.count("arith.cmp") != 1 or program.count("arith.select") != 1:
+        yield "The values are right. Now use exactly one comparison and one select."
+
+
+def _saturate(answer: Any) -> Iterator[Report]:
+    yield check(answer, specs.cast("f32", "f8E4M3FN", overflow="saturate"))
+
+
+EXERCISES = {
+    "0.1": Exercise("Find the smallest positive integer that overflows f16.", _first_overflow),
+    "0.2": Exercise("Write an absolute value with one comparison and one select.", _absolute),
+    "0.3": Exercise("Round f32 to f8E4M3FN, with realmax in place of overflow.", _saturate),
+}
