@@ -1,0 +1,55 @@
+"""Graders for chapter 5, on casts from floats to integers."""
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from fpnotes import specs
+from fpnotes.book.grading import Exercise
+from fpnotes.checking.check import check
+from fpnotes.checking.report import Report
+from fpnotes.numbers.rounding import round_to
+from fpnotes.numbers.types import F32, Array
+
+
+def _last_safe(answer: Any) -> Iterator[Report | str]:
+    if not isinstance(answer, Integral):
+        yield f"The answer has to be a Python integer, not {answer!r}."
+        return
+    x = round_to(int(answer), "f32")
+    if not -(2**31) <= float(x) < 2**31:
+        yield f"As an f32, the input {answer} is {float(x):.0f}. It gives poison; we want an i32."
+    elif int(x) != answer:
+        yield f"The input {answer} is not an f32: it rounds to {int(x)}."
+    elif (above := float(np.nextafter(x, np.float32(np.inf)))) < 2**31:
+        yield f"The next input up, {above}, converts to {int(above)}, and we want poison there."
+
+
+def _widened(answer: Any) -> Iterator[Report | str]:
+    yield check(answer, specs.cast("f16", "i16"))
+    steps = answer.trace("f16").steps if hasattr(answer, "trace") else ()
+    if not any(step.op.name.endswith("extf") for step in steps):
+        yield "The results are right, but this has to be a lowering that widens with arith.extf."
+
+
+def _saturate_i64(answer: Any) -> Iterator[Report | str]:
+    yield check(answer, specs.cast("f32", "i64"))
+
+
+def _round_away(answer: Any) -> Iterator[Report | str]:
+    def ties_away(x: Array) -> Array:
+        # f64 has bits to spare, so here adding a half never crosses a whole number by rounding.
+        return np.copysign(np.floor(np.abs(x.astype(np.float64)) + 0.5), x).astype(np.float32)
+
+    spec = specs.same_as(ties_away, "f32", domain=(-F32.max, F32.max))
+    yield check(answer, spec, allow="zero_sign")
+
+
+EXERCISES = {
+    "5.1": Exercise("Find the largest f32 that fits in an i32.", _last_safe),
+    "5.2": Exercise("Cast f16 to i16 by way of f32, saturating, with 0 for NaN.", _widened),
+    "5.3": Exercise("Cast f32 to np.int64, saturating, with 0 for NaN.", _saturate_i64),
+    "5.4": Exercise("Round f32 to whole numbers, with ties away from zero.", _round_away),
+}
