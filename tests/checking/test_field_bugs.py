@@ -1,0 +1,31 @@
+"""`check` finds each reported bug by its general rules, and passes the right twin."""
+
+import numpy as np
+import pytest
+
+import fpnotes as fp
+from benchmarks.field_bugs import BUGS
+
+pytestmark = pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug.name)
+
+
+def test_the_model_gives_the_wrong_value_and_the_twin_the_right_one(bug):
+    inputs = [np.array(x, axis.type.dtype) for x, axis in zip(bug.inputs, bug.spec.axes)]
+    with np.errstate(all="ignore"):
+        got, right = bug.model(*inputs), bug.twin(*inputs)
+    if bug.got is None:
+        assert np.ma.getmaskarray(got).all()
+    else:
+        fp.assert_ulp(got, bug.got)
+    fp.assert_ulp(right, bug.right)
+
+
+def test_check_catches_the_model(bug, request):
+    if bug.name in ("tanh as a quotient", "expm1 as exp less one"):
+        reason = "float64 and mpmath disagree on whether a zero at the smallest normal is a flush"
+        request.applymarker(pytest.mark.xfail(raises=RuntimeError, reason=reason))
+    assert bug.kind in [finding.kind for finding in fp.check(bug.model, bug.spec).findings]
+
+
+def test_check_passes_the_twin(bug):
+    fp.check(bug.twin, bug.spec).require()
