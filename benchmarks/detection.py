@@ -148,7 +148,12 @@ def fate(mutant: Kernel, original: Program, spec: Spec) -> tuple[str, str]:
     inputs = take(inputs, changed if poison is None else changed | poison)
     how = "exhaustive" if space_size(spec.axes) <= SAMPLES else "sampled"
     if not len(inputs[0]):
-        return "changes no result", how
+        # Aimed inputs can show a change that is too rare for the sample, such as one on ties.
+        types = original.argument_types
+        domain = [None if axis.whole else tuple(axis.ends) for axis in spec.axes]
+        if report := fp.check(mutant, fp.specs.same_as(original, *types, domain=domain)):
+            return "changes no result", how
+        inputs = [np.array([x]) for x in report.findings[0].inputs]
     if not (wrong := _wrong(mutant, spec, inputs)).any():
         return "changes results but stays within the spec", f"{how}: {len(wrong):,} changed"
     first = ", ".join(hexadecimal(x[wrong][0], axis.type) for x, axis in zip(inputs, spec.axes))
