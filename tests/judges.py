@@ -5,7 +5,9 @@ import numpy as np
 
 from fpnotes.numbers.arrays import widen
 from fpnotes.numbers.encoding import from_bits
+from fpnotes.numbers.rounding import round_to
 from fpnotes.numbers.types import FLOATS, number_type
+from fpnotes.references.table import FUNCTIONS
 
 NARROW = [type for type in FLOATS if type.width <= 16]
 
@@ -57,3 +59,66 @@ def operands(type, arity, count=500):
     """Every combination of corner values, then random bit patterns."""
     grid = np.meshgrid(*[corner_values(type)] * arity)
     return [np.concatenate([g.ravel(), random_values(type, count, i)]) for i, g in enumerate(grid)]
+
+
+def sigmoid(x):
+    return 1 / (1 + gmpy2.exp(-x))
+
+
+def gated(gate):
+    return lambda x: gmpy2.mpfr("-0") if x == -np.inf else x * gate(x)
+
+
+def cubic(x):
+    return x + gmpy2.mpfr("0.044715") * x**3 if gmpy2.is_finite(x) else x
+
+
+def nan_wins(pick):
+    return lambda a, b: gmpy2.nan() if gmpy2.is_nan(a) or gmpy2.is_nan(b) else pick(a, b)
+
+
+IN_MPFR = {
+    "rsqrt": lambda x: 1 / gmpy2.sqrt(x),  # MPFR's own has +inf at -0, where IEEE 754 has -inf
+    "sigmoid": sigmoid,
+    "softplus": lambda x: x + gmpy2.log1p(gmpy2.exp(-x)) if x > 0 else gmpy2.log1p(gmpy2.exp(x)),
+    "silu": gated(sigmoid),
+    "gelu": gated(lambda x: gmpy2.erfc(-x / gmpy2.sqrt(2)) / 2),
+    "gelu_tanh": gated(lambda x: sigmoid(gmpy2.sqrt(8 / gmpy2.const_pi()) * cubic(x))),
+    "relu": lambda x: gmpy2.mpfr(0) if x <= 0 else x,
+    "neg": lambda x: -x,
+    "ceil": gmpy2.rint_ceil,
+    "floor": gmpy2.rint_floor,
+    "trunc": gmpy2.rint_trunc,
+    "roundeven": gmpy2.rint,
+    "pow": lambda a, b: a**b,
+    "maximum": nan_wins(gmpy2.maxnum),
+    "minimum": nan_wins(gmpy2.minnum),
+}
+
+
+def by_mpfr(name, type, columns):
+    function = IN_MPFR.get(name) or getattr(gmpy2, name)
+    with gmpy2.context(precision=1200 if number_type(type).width == 64 else 300):
+        exact = [function(*map(gmpy2.mpfr, row)) for row in zip(*(c.tolist() for c in columns))]
+    return in_range(map(mpfr_context(type).plus, exact), type)
+
+
+def rounded(name):
+    """A kernel that is right to within a hair over half a ULP, for f32 and narrower."""
+    function = FUNCTIONS[name]
+    return lambda *x: round_to(function.estimate(*map(widen, x))[1], x[0].dtype)
+
+
+def planted(kernel, at, wrong):
+    """`kernel`, but for one bit pattern of its input."""
+
+    def spoiled(x):
+        result, bits = kernel(x), f"u{x.itemsize}"
+        result[x.view(bits) == np.array(at, x.dtype).view(bits)] = wrong
+        return result
+
+    return spoiled
+
+
+def kinds(report):
+    return {finding.kind for finding in report.findings}

@@ -11,6 +11,7 @@ MAY_IMPORT = {
     "ir": {"numbers"},
     "kernels": {"ir", "numbers"},
     "references": {"numbers"},
+    "checking": {"extras", "numbers", "references"},
 }
 
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from fpnotes.checking import trials
 from fpnotes.checking.calling import Kernel, require_kernel
-from fpnotes.checking.inputs.axis import space_block, space_size
-from fpnotes.checking.inputs.elementwise import aim
+from fpnotes.checking.inputs.axis import space_size
+from fpnotes.checking.inputs.elementwise import QUICK_LIMIT, aim
 from fpnotes.checking.inputs.rows import LENGTHS, aim_rows
 from fpnotes.checking.report import Finding, Report, counted, written
-from fpnotes.checking.specs.base import Spec, take
+from fpnotes.checking.specs.base import Spec
 from fpnotes.checking.sweep import sweep
 from fpnotes.checking.tally import Case, Tally
 from fpnotes.checking.verdict import KINDS, waived_kinds
@@ -20,7 +20,6 @@ from fpnotes.numbers.arrays import type_of, widen, with_poison
 from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.numbers.types import Array, FloatType
 
-QUICK_LIMIT = 1 << 16  # up to so many inputs, every check is exhaustive
 SWEEP_LIMIT = 1 << 32
 
 Curve = tuple[Array, Array, Array]
@@ -62,19 +61,13 @@ def check(
         return _report(spec, _check_rows(kernel, spec, seed), waived, False, None)
 
     aimed = aim(spec, seed)
-    inputs = aimed.everything
-    if size <= QUICK_LIMIT:
-        inputs = space_block(spec.axes, 0, size)
-        with ieee_arithmetic():
-            inputs = take(inputs, spec.admits(inputs))
+    inputs, sweeps = aimed.everything, exhaustive and size > QUICK_LIMIT
+    length = trials.BODY if sweeps else trials.body_length(len(inputs[0]))
     tally, curve = Tally(), None
-    length = (
-        trials.body_length(len(inputs[0])) if not exhaustive or size <= QUICK_LIMIT else trials.BODY
-    )
     if len(inputs[0]):
         body = trials.in_body(kernel, spec, inputs, length)
         tally, curve = Tally.of(spec, *body), _curve(spec, body)
-    if exhaustive and size > QUICK_LIMIT:
+    if sweeps:
         tally = sweep(kernel, spec, tally.worst, executor)
     tally.merge(trials.in_tails(kernel, spec, aimed, length))
     return _report(spec, tally, waived, bool(exhaustive) or size <= QUICK_LIMIT, curve)

@@ -32,7 +32,7 @@ class Finding:
     @ieee_arithmetic()
     def __repr__(self) -> str:
         lines = [f"{self.kind}, on {counted(self.count, 'input')}: {KINDS[self.kind]}"]
-        lines += [f"  input  {written(x)}" for x in self.inputs]
+        lines += [f"  input  {', '.join(map(written, self.inputs))}"] * bool(self.inputs)
         lines += [f"  got    {written(self.got)}", f"  want   {written(self.want)}"]
         return "\n".join(lines + [f"  ({self._note})"] * bool(self._note))
 

@@ -91,7 +91,7 @@ def in_tails(kernel: Kernel, spec: Spec, aimed: Aimed, length: int) -> Tally:
         for index in np.resize(order, (-(-len(order) // size), size)):
             usual, short = body(index), take(inputs, index)
             got, poison = run(kernel, spec, short)
-            same_poison = (usual.poison == (False if poison is None else poison)).all()
+            same_poison = np.all(usual.poison == (False if poison is None else poison))
             if same_poison and got.tobytes() == usual.got.tobytes():
                 continue
             tail = Trial(short, got, poison, spec.judge(short, got, poison))

@@ -29,7 +29,7 @@ POISON, FLUSH, NAN_LOST, NAN_CREATED, INFINITY, ZERO_SIGN, VALUE, RIGHT, FREE = 
 
 
 class Verdict(NamedTuple):
-    """For each result: its kind, its error in ULPs (NaN where it has no size), and the right one."""
+    """For each result: its kind, its error in ULPs (NaN if it has no size), and the right one."""
 
     kind: Array
     error: Array
@@ -59,8 +59,8 @@ class Expected:
         if not right.all():
             flushed = (g == 0) & (w != 0) & self._is_tiny()
             rules = [right, flushed, np.isnan(w), np.isnan(g), ~finite, other_zero]
-            kinds = np.uint8([RIGHT, FLUSH, NAN_LOST, NAN_CREATED, INFINITY, ZERO_SIGN])
-            kind = np.select(rules, list(kinds), np.uint8(VALUE))
+            kinds = RIGHT, FLUSH, NAN_LOST, NAN_CREATED, INFINITY, ZERO_SIGN
+            kind = np.select(rules, [np.uint8(k) for k in kinds], np.uint8(VALUE))
         return Verdict(kind, np.where(finite, error, np.nan), self.want)
 
     def _measure(self, got: Array) -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ from numpy import isinf, isnan, sign, signbit
 
 from fpnotes.numbers.rounding import add_to_odd
 from fpnotes.numbers.types import Array
-from fpnotes.references.function import Function, Rules
+from fpnotes.references.function import Function, Rules, has_few_bits
 
 
 def _as_hardware(operation: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Rules]:
@@ -102,7 +102,7 @@ BINARY = [
             (isnan(y) | isnan(x), nan),
             (((y == 0) & ~signbit(x)) | (~isinf(y) & (x == inf)), np.copysign(0, y)),
         ],
-        lambda y, x: [(np.where(np.abs(y) < x, y / x, nan), -sign(y))],
+        lambda y, x: [(np.where((np.abs(y) < x) & has_few_bits(y / x), y / x, nan), -sign(y))],
         arity=2,
     ),
     _extreme("maximum", max, np.maximum, nan_wins=True),

@@ -83,8 +83,7 @@ class Function:
             value = np.where(special, values, self.screen(*arguments))
             exact = special | ~np.isfinite(value)
             if self.basic:
-                # On 24-bit inputs these give a result of 27 bits or fewer only if it is exact.
-                exact |= value.view(np.uint64) << 38 == 0
+                exact |= has_few_bits(value)
             radius = np.where(exact, 0, np.abs(value) * (2.0**-52 if self.basic else SLACK))
             low, high = value - radius, np.where(exact, value, value + radius)
             for anchor, side in self.beside(*arguments):
@@ -119,6 +118,11 @@ class Function:
                 value = mpmath.nan if value.imag else value.real
             # Dropping the guard bits makes an exact result, such as log2(8), come out exact.
             return exact_value(mpmath.mpf(value, prec=precision))
+
+
+def has_few_bits(x: Array) -> Array:
+    """27 or fewer. From inputs of 24 bits, + * / and sqrt give so few only if they are exact."""
+    return x.view(np.uint64) << 38 == 0
 
 
 def _is_short(value: Fraction) -> bool:

@@ -15,21 +15,21 @@ from fpnotes.numbers.types import Array, FloatType
 from fpnotes.references.function import PRECISION, Rules, working_precision
 
 
-def _largest(rows: Array, *, nan_wins: bool) -> Array:
-    missing = np.isnan(rows)
+def _extreme(rows: Array, sign: int, *, nan_wins: bool) -> Array:
+    rows, missing = sign * rows, np.isnan(rows)
     top = np.where(missing, -inf, rows).max(axis=-1)
     has_plus_zero = ((rows == 0) & ~np.signbit(rows)).any(axis=-1)
     top = np.where(top == 0, np.where(has_plus_zero, 0.0, -0.0), top)
-    return np.where(missing.any(axis=-1) if nan_wins else missing.all(axis=-1), nan, top)
+    return np.where(missing.any(axis=-1) if nan_wins else missing.all(axis=-1), nan, sign * top)
 
 
 # These never round. NumPy's argmax already gives the first NaN, or else the first of a tie.
 INDICES = {"argmax": np.argmax, "argmin": np.argmin}
 FLOAT_EXTREMES: dict[str, Callable[[Array], Array]] = {
-    "maximum": lambda rows: _largest(rows, nan_wins=True),
-    "minimum": lambda rows: -_largest(-rows, nan_wins=True),
-    "maxnum": lambda rows: _largest(rows, nan_wins=False),
-    "minnum": lambda rows: -_largest(-rows, nan_wins=False),
+    "maximum": lambda rows: _extreme(rows, 1, nan_wins=True),
+    "minimum": lambda rows: _extreme(rows, -1, nan_wins=True),
+    "maxnum": lambda rows: _extreme(rows, 1, nan_wins=False),
+    "minnum": lambda rows: _extreme(rows, -1, nan_wins=False),
 }
 INTEGER_OPS: dict[str, np.ufunc] = {
     "maximum": np.maximum,

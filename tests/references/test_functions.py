@@ -3,7 +3,6 @@
 from dataclasses import replace
 from fractions import Fraction
 
-import gmpy2
 import mpmath
 import numpy as np
 import pytest
@@ -13,55 +12,13 @@ from fpnotes.numbers.arrays import widen
 from fpnotes.numbers.types import number_type
 from fpnotes.references.function import SLACK
 from fpnotes.references.table import FUNCTIONS
-from tests.judges import in_range, mpfr_context, operands, same
-
-
-def sigmoid(x):
-    return 1 / (1 + gmpy2.exp(-x))
-
-
-def gated(gate):
-    return lambda x: gmpy2.mpfr("-0") if x == -np.inf else x * gate(x)
-
-
-def cubic(x):
-    return x + gmpy2.mpfr("0.044715") * x**3 if gmpy2.is_finite(x) else x
-
-
-def nan_wins(pick):
-    return lambda a, b: gmpy2.nan() if gmpy2.is_nan(a) or gmpy2.is_nan(b) else pick(a, b)
-
-
-IN_MPFR = {
-    "rsqrt": lambda x: 1 / gmpy2.sqrt(x),  # MPFR's own has +inf at -0, where IEEE 754 has -inf
-    "sigmoid": sigmoid,
-    "softplus": lambda x: x + gmpy2.log1p(gmpy2.exp(-x)) if x > 0 else gmpy2.log1p(gmpy2.exp(x)),
-    "silu": gated(sigmoid),
-    "gelu": gated(lambda x: gmpy2.erfc(-x / gmpy2.sqrt(2)) / 2),
-    "gelu_tanh": gated(lambda x: sigmoid(gmpy2.sqrt(8 / gmpy2.const_pi()) * cubic(x))),
-    "relu": lambda x: gmpy2.mpfr(0) if x <= 0 else x,
-    "neg": lambda x: -x,
-    "ceil": gmpy2.rint_ceil,
-    "floor": gmpy2.rint_floor,
-    "trunc": gmpy2.rint_trunc,
-    "roundeven": gmpy2.rint,
-    "pow": lambda a, b: a**b,
-    "maximum": nan_wins(gmpy2.maxnum),
-    "minimum": nan_wins(gmpy2.minnum),
-}
+from tests.judges import by_mpfr, operands, same
 
 
 def inputs(function, type, count):
     ordinary = fp.round_to(np.random.default_rng(1).normal(0, 9, (function.arity, count)), type)
     columns = operands(type, function.arity, count)
     return [widen(np.concatenate(pair)) for pair in zip(columns, ordinary)]
-
-
-def by_mpfr(name, type, columns):
-    function = IN_MPFR.get(name) or getattr(gmpy2, name)
-    with gmpy2.context(precision=1200 if type == "f64" else 300):
-        exact = [function(*map(gmpy2.mpfr, row)) for row in zip(*(c.tolist() for c in columns))]
-    return in_range(map(mpfr_context(type).plus, exact), type)
 
 
 @pytest.mark.parametrize("type", ["f64", "f32"])

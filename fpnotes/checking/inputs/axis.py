@@ -23,7 +23,7 @@ class Axis:
         low, high = domain_ends((-math.inf, math.inf) if domain is None else domain, type)
         self.ends = np.array([low, high], type.dtype)
         self.first, self.last = map(int, to_rank(self.ends, type))
-        self.words = "" if self.whole else " on [{}, {}]".format(*map(decimal, self.ends))
+        self.words = "" if self.whole else " in [{}, {}]".format(*map(decimal, self.ends))
         self.runs = [range(1 << type.width)] if self.whole else self._runs(low, high)
         self.size = sum(run.stop - run.start for run in self.runs)
 
@@ -52,9 +52,10 @@ class Axis:
         return from_bits(patterns, self.type)
 
     def holds(self, x: Array) -> Array:
+        if self.whole:
+            return np.ones(x.shape, bool)
         rank = to_rank(x, self.type)
-        inside = (self.first <= rank) & (rank <= self.last) & ~np.isnan(widen(x))
-        return inside | self.whole
+        return (self.first <= rank) & (rank <= self.last) & ~np.isnan(widen(x))
 
     def near(self, numbers: Any) -> Array:
         """The values of the type nearest to these numbers, in or out of the range."""
@@ -73,7 +74,9 @@ class Axis:
     def keep(self, *arrays: Array) -> Array:
         """The distinct values among these that the range holds, in the order of their patterns."""
         x = np.concatenate(arrays)
-        return from_bits(np.unique(to_bits(x[self.holds(x)], self.type)), self.type)
+        patterns = np.sort(to_bits(x[self.holds(x)], self.type))
+        fresh = np.append(True, patterns[1:] != patterns[:-1])  # np.unique hashes, ten times slower
+        return from_bits(patterns[fresh[: len(patterns)]], self.type)
 
 
 def space_size(axes: Sequence[Axis]) -> int:

@@ -53,8 +53,8 @@ def _character(spec: Spec, inputs: Inputs, position: int) -> tuple[Array, Array]
     if not (admitted := spec.admits(inputs)).any():
         return regime, binade
     data, poison = split_poison(spec.answer(take(inputs, admitted)))
-    type, first = spec.out or type_of(data), (slice(None), *[0] * (data.ndim - 1))
-    answer, x = widen(data[first]), widen(inputs[position][admitted])
+    type = spec.out or type_of(data)
+    answer, x = widen(data.reshape(len(data), -1)[:, 0]), widen(inputs[position][admitted])
     size = np.abs(answer)
     features = [np.signbit(answer), np.isnan(answer), np.isinf(answer)]
     features += [size == level for level in (0, 0.5, 1, 2)]
@@ -62,7 +62,7 @@ def _character(spec: Spec, inputs: Inputs, position: int) -> tuple[Array, Array]
     if isinstance(type, FloatType):
         features += [size < type.smallest_normal, answer == x, answer == x / 2]
     if poison is not None:
-        features.append(poison[first])
+        features.append(poison.reshape(len(data), -1)[:, 0])
     regime[admitted] = sum(feature.astype(int) << bit for bit, feature in enumerate(features))
     binade[admitted] = np.frexp(answer)[1]
     return regime, binade

@@ -5,19 +5,20 @@ from typing import NamedTuple
 import numpy as np
 
 from fpnotes.checking.inputs import values
-from fpnotes.checking.inputs.axis import Axis
+from fpnotes.checking.inputs.axis import Axis, space_block, space_size
 from fpnotes.checking.inputs.edges import edges
 from fpnotes.checking.specs.base import Inputs, Spec, take
 from fpnotes.numbers.arrays import widen
 from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.numbers.types import Array
 
+QUICK_LIMIT = 1 << 16  # up to so many inputs, all are tried
 SAMPLES = 1 << 17
 SLOW_SAMPLES = 3000  # when each input costs a call to mpmath
 
 
 class Aimed(NamedTuple):
-    """Three sets of distinct inputs. Each contains the one before."""
+    """Three sets of distinct inputs, each containing the one before."""
 
     corners: list[Array]
     hard: list[Array]
@@ -27,21 +28,25 @@ class Aimed(NamedTuple):
 @ieee_arithmetic()
 def aim(spec: Spec, seed: int) -> Aimed:
     random = np.random.default_rng(seed)
-    count = SLOW_SAMPLES if spec.slow else SAMPLES
-    corners = [_crossed([values.corners(axis) for axis in spec.axes])]
+    small = space_size(spec.axes) <= QUICK_LIMIT
+    count = 100 if small else SLOW_SAMPLES if spec.slow else SAMPLES
+    corners: list[Inputs] = [_crossed([values.corners(axis) for axis in spec.axes])]
     more = _one_argument if len(spec.axes) == 1 else _several_arguments
     hard, rest = more(spec, count, random)
-    samples = [values.sample(axis, count, random) for axis in spec.axes]
-    sets = corners, corners + hard, corners + hard + rest + [samples]
-    return Aimed(*(_distinct(spec, parts) for parts in sets))
+    if small:
+        everything: list[Inputs] = [space_block(spec.axes, 0, space_size(spec.axes))]
+    else:
+        everything = [*corners, *hard, *rest, [values.sample(a, count, random) for a in spec.axes]]
+    return Aimed(*(_distinct(spec, parts) for parts in (corners, corners + hard, everything)))
 
 
 def _one_argument(
     spec: Spec, count: int, random: np.random.Generator
 ) -> tuple[list[Inputs], list[Inputs]]:
     (axis,) = spec.axes
-    landmarks, grid = values.landmarks(axis), values.grid(axis)
-    grid = axis.keep(grid, axis.around(axis.near(spec.landmarks()), 1))
+    landmarks = grid = values.landmarks(axis)
+    if axis.size > QUICK_LIMIT:
+        grid = axis.keep(values.grid(axis), axis.around(axis.near(spec.landmarks()), 1))
     if spec.slow:
         probes = np.append(values.ladder(axis), landmarks[::16])
         grid = random.permutation(grid)[:count]
@@ -112,7 +117,7 @@ def _distinct(spec: Spec, parts: list[Inputs]) -> list[Array]:
     inputs = [np.concatenate(column) for column in zip(*parts)]
     inputs = take(inputs, np.logical_and.reduce([a.holds(x) for a, x in zip(spec.axes, inputs)]))
     patterns = [x.view(f"u{x.itemsize}") for x in inputs]
-    order = np.lexsort(patterns[::-1])
+    order = np.lexsort(patterns[::-1]) if len(inputs) > 1 else np.argsort(patterns[0])
     changes = np.logical_or.reduce([np.diff(p[order]) != 0 for p in patterns])
     inputs = take(inputs, order[np.append(True, changes)])
     return take(inputs, spec.admits(inputs)) if spec.restricted else inputs

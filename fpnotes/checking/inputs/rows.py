@@ -91,7 +91,7 @@ def _families(axis: Axis, length: int, random: np.random.Generator) -> Iterator[
     yield from_numbers(noise * scales + centres)
     yield from_numbers(np.sort(noise * scales))
     yield from_numbers(-np.sort(np.abs(noise) * scales))
-    neighbours = axis.around(axis.near([1, -3, 1000]), 2)[3:].reshape(5, -1).T
+    neighbours = [axis.around(x, 2) for x in axis.near([1, -3, 1000]).reshape(-1, 1)]
     yield np.concatenate([draw(pool, count // 3, 3) for pool in neighbours])
     # One large value that swallows the ones around it.
     large = 2.0 ** np.array([[4], [8], [11], [24]])

@@ -16,7 +16,7 @@ def _signed(sizes: object) -> Array:
 
 
 def nans(type: FloatType) -> Array:
-    """Quiet and signalling, of both signs, with payloads that truncation loses or a carry spoils."""
+    """Quiet and signalling, of both signs, with payloads that rounding can spoil."""
     if not type.has_infinity:
         return np.array([np.nan, -np.nan]).astype(type.dtype)
     infinity, quiet = int(to_bits(np.array(np.inf, type.dtype), type)), 1 << type.fraction_bits - 1

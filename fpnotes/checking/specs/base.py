@@ -58,7 +58,7 @@ class Spec:
         if poison is not None:
             kind, error = np.where(poison & (kind != FREE), POISON, kind), error.copy()
             error[poison] = np.nan
-        if (suspects := np.flatnonzero(_any((FLUSH < kind) & (kind < RIGHT)))).size:
+        if (suspects := np.flatnonzero(_any((kind > FLUSH) & (kind < RIGHT)))).size:
             kind[suspects] = self.excuse(take(inputs, suspects), got[suspects], kind[suspects])
         if kind.ndim > 1:
             kind = kind.reshape(len(kind), -1).min(axis=-1)
@@ -80,7 +80,7 @@ class Spec:
                 if change is _quieted:
                     fits |= np.isnan(widen(got[changed]))
                 old = kind[changed]
-                kind[changed] = np.where(fits & (FLUSH < old) & (old < RIGHT), becomes, old)
+                kind[changed] = np.where(fits & (old > FLUSH) & (old < RIGHT), becomes, old)
         return kind
 
     def __repr__(self) -> str:
