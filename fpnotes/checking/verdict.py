@@ -123,7 +123,9 @@ class ExpectedReal(Expected):
         return error, (close | (error * self.ulp <= self.atol)) if self.atol else close
 
     def _is_tiny(self) -> Array:
-        return np.abs(self.near) < self.type.smallest_normal
+        # Hardware may flush a value that would have rounded up to the smallest normal.
+        above = (np.abs(self.near) - self.type.smallest_normal) / self.own_ulp
+        return above + np.sign(self.near) * self.tail < -(2.0**-8)
 
 
 def between(expected: ExpectedReal, low: Array, high: Array, got: Array) -> tuple[Verdict, Array]:

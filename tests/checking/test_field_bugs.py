@@ -20,10 +20,7 @@ def test_the_model_gives_the_wrong_value_and_the_twin_the_right_one(bug):
     fp.assert_ulp(right, bug.right)
 
 
-def test_check_catches_the_model(bug, request):
-    if bug.name in ("tanh as a quotient", "expm1 as exp less one"):
-        reason = "float64 and mpmath disagree on whether a zero at the smallest normal is a flush"
-        request.applymarker(pytest.mark.xfail(raises=RuntimeError, reason=reason))
+def test_check_catches_the_model(bug):
     assert bug.kind in [finding.kind for finding in fp.check(bug.model, bug.spec).findings]
 
 
