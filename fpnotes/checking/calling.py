@@ -27,17 +27,22 @@ def require_kernel(kernel: object, role: str = "kernel") -> None:
 
 def call(kernel: Kernel, inputs: Sequence[Array]) -> tuple[Array, Array | None]:
     """The kernel's result and its poison. It gets copies, and we keep none of its buffers."""
+    data, poison = call_on(kernel, [x.copy() for x in inputs])
+    return data.copy(), None if poison is None else poison.copy()
+
+
+def call_on(kernel: Kernel, scratch: Sequence[Array]) -> tuple[Array, Array | None]:
+    """Like `call`, but the kernel may overwrite these inputs, and its next call this result."""
     try:
         with np.errstate(all="ignore"):
-            result = kernel(*(x.copy() for x in inputs))
+            result = kernel(*scratch)
     except (TypeError, AttributeError) as error:
         if "torch" in sys.modules and "numpy.ndarray" in str(error):
             error.add_note(_USE_FROM_TORCH)
         raise
     if result is None:
         raise TypeError("the kernel returned None, where an array was expected")
-    data, poison = split_poison(result)
-    return data.copy(), None if poison is None else poison.copy()
+    return split_poison(result)
 
 
 def from_torch(fn: Callable[..., Any], device: Any = "cpu") -> Kernel:

@@ -13,7 +13,7 @@ from fpnotes.checking.inputs.elementwise import QUICK_LIMIT, aim
 from fpnotes.checking.inputs.rows import LENGTHS, aim_rows
 from fpnotes.checking.report import Finding, Report, counted, written
 from fpnotes.checking.specs.base import Spec
-from fpnotes.checking.sweep import sweep
+from fpnotes.checking.sweep import block_length, sweep
 from fpnotes.checking.tally import Case, Tally
 from fpnotes.checking.verdict import KINDS, waived_kinds
 from fpnotes.numbers.arrays import type_of, widen, with_poison
@@ -62,14 +62,14 @@ def check(
 
     aimed = aim(spec, seed)
     inputs, sweeps = aimed.everything, exhaustive and size > QUICK_LIMIT
-    length = trials.BODY if sweeps else trials.body_length(len(inputs[0]))
+    length = block_length(spec) if sweeps else trials.body_length(len(inputs[0]))
     tally, curve = Tally(), None
     if len(inputs[0]):
         body = trials.in_body(kernel, spec, inputs, length)
         tally, curve = Tally.of(spec, *body), _curve(spec, body)
     if sweeps:
         tally = sweep(kernel, spec, tally.worst, executor)
-    tally.merge(trials.in_tails(kernel, spec, aimed, length))
+    tally.merge(trials.in_tails(kernel, spec, aimed, min(length, trials.BODY)))
     return _report(spec, tally, waived, bool(exhaustive) or size <= QUICK_LIMIT, curve)
 
 

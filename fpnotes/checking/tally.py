@@ -72,9 +72,11 @@ class Tally:
             tally.simplest[kind] = (example.patterns[0], np.min(cost), example.patterns), example
         error = verdict.error
         if (top := np.fmax.reduce(error, initial=-1)) >= 0:
-            close = np.flatnonzero(error >= _doubt_below(top) if spec.screened else error == top)
+            close = np.flatnonzero(error >= doubt_below(top) if spec.screened else error == top)
             ranked = close[np.argsort(-error[close], kind="stable")]
-            tally.worst = [case(i) for i in ranked[: FINALISTS if spec.screened else 1]]
+            last_of_the_top = ranked[np.count_nonzero(error[ranked] == top) - 1]
+            chosen = [*ranked[:FINALISTS], last_of_the_top] if spec.screened else ranked[:1]
+            tally.worst = _finalists([case(i) for i in chosen])
         return tally
 
     def merge(self, other: "Tally") -> None:
@@ -82,9 +84,8 @@ class Tally:
         self.counts += other.counts
         for kind, entry in other.simplest.items():
             self.simplest[kind] = min(entry, self.simplest.get(kind, entry), key=lambda e: e[0])
-        ranked = {(-case.error, repr(case.patterns)): case for case in self.worst + other.worst}
-        cases = sorted(ranked.values(), key=lambda case: (-case.error, case.patterns))[:FINALISTS]
-        self.worst = [case for case in cases if case.error >= _doubt_below(cases[0].error)]
+        if other.worst:
+            self.worst = _finalists(self.worst + other.worst)
 
     def noted(self, note: str) -> "Tally":
         """With a note on each example, and each taken only if a kind has no other example."""
@@ -95,9 +96,18 @@ class Tally:
         return replace(self, simplest=simplest)
 
 
-def _doubt_below(error: float) -> float:
+def _finalists(cases: list[Case]) -> list[Case]:
+    """The worst cases. Where float64 sees a long tie, the true worst may be at either end of it."""
+    distinct = {(case.error, repr(case.patterns)): case for case in cases}.values()
+    ranked = sorted(distinct, key=lambda case: (-case.error, case.patterns))
+    top = ranked[0].error
+    last_of_the_top = [case for case in ranked[FINALISTS:] if case.error == top][-1:]
+    return [case for case in ranked[:FINALISTS] if case.error >= doubt_below(top)] + last_of_the_top
+
+
+def doubt_below(error: float) -> float:
     """An error that float64 puts below this is surely less than `error`."""
-    return error * (1 - 2.0**-30) - 2.0**-12
+    return error * (1 - 2.0**-30) - 2.0**-15
 
 
 def _complexity(x: Array, type: NumberType) -> Array:

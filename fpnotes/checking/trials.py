@@ -44,7 +44,8 @@ def body_length(count: int) -> int:
 
 
 def padded(inputs: Inputs, length: int) -> Inputs:
-    return inputs if len(inputs[0]) == length else [np.resize(x, length) for x in inputs]
+    missing = length - len(inputs[0])
+    return [np.append(x, np.repeat(x[-1:], missing)) for x in inputs] if missing else inputs
 
 
 def in_body(kernel: Kernel, spec: Spec, inputs: Inputs, length: int) -> Trial:

@@ -62,15 +62,16 @@ def fma(step: Step, a: Array, b: Array, c: Array) -> Array:
     """`a * b + c`, in a form that the final rounding to the step's type rounds only once."""
     if step.type == F64:
         return np.vectorize(_exact_fma, otypes=[float])(a, b, c)
-    product = np.multiply(a, b, dtype=np.float64)  # exact: it has at most 48 bits
+    product = widen(a) * widen(b)  # exact: it has at most 48 bits
     if step.type != F32:
         return add_to_odd(product, widen(c))
     # Rounding twice goes wrong only where the first rounding lands on a tie of the second.
-    total = product + c
+    total = product + widen(c)
     result = total.astype(np.float32)
-    tie = total.view(np.uint64).astype(np.uint32) << 3 == 1 << 31
-    risky = np.flatnonzero(tie | ((np.abs(result) <= F32.smallest_normal) & (result != total)))
-    if risky.size:
+    risky = total.view(np.uint64) << 35 == 1 << 63
+    if not np.abs(result).min() > F32.smallest_normal:  # a subnormal's ties are elsewhere
+        risky |= (np.abs(result) <= F32.smallest_normal) & (result != total)
+    if risky.any():
         product, c = np.broadcast_arrays(product, c)
         result[risky] = add_to_odd(product[risky], widen(c[risky]))
     return result

@@ -14,7 +14,7 @@ from fpnotes.numbers.encoding import decimal, wrap
 from fpnotes.numbers.rounding import literal
 from fpnotes.numbers.types import Array, IntType, NumberType
 
-BLOCK = 1 << 14  # elements at a time, so that a program's values stay in the processor's cache
+BLOCK = 1 << 16  # elements at a time, so that a program's values stay in the processor's cache
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +39,7 @@ class Program:
         for start in range(0, data.size, BLOCK):
             block = slice(start, start + BLOCK)
             inputs = [Column(x[block], None if p is None else p[block]) for x, p in columns]
-            values, undefined = run_steps(self.steps, inputs)
+            values, undefined = run_steps(self.steps, inputs, only=self.result)
             data[block], mask = values[self.result]
             if (mask := either(mask, undefined)) is not None:
                 poison[block] = mask

@@ -20,11 +20,19 @@ class Column(NamedTuple):
     poison: Array | None = None
 
 
+_DROPPED = Column(np.empty(0))
+
+
 def run_steps(
-    steps: Sequence[Step], arguments: Sequence[Column]
+    steps: Sequence[Step], arguments: Sequence[Column], only: int | None = None
 ) -> tuple[list[Column], Array | None]:
-    """Every value of the program, and the inputs on which its behaviour is undefined."""
+    """The program's values, and the inputs on which its behaviour is undefined.
+
+    If `only` one value is wanted, the others are dropped after their last use, so that the same
+    few buffers stay in the cache.
+    """
     values, undefined = list(arguments), None
+    last_use = {index: step for step in steps for index in step.operands if index != only}
     with np.errstate(all="ignore"):
         for step in steps:
             operands = [values[index] for index in step.operands]
@@ -36,6 +44,9 @@ def run_steps(
             if step.op.undefined:
                 # A poison divisor might be zero.
                 undefined = either(undefined, step.op.undefined(step, *data), operands[-1].poison)
+            for index in step.operands if only is not None else ():
+                if last_use.get(index) is step:
+                    values[index] = _DROPPED
     return values, undefined
 
 

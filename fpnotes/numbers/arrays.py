@@ -56,7 +56,5 @@ def type_of(array: Array) -> NumberType:
 
 def widen(array: Array) -> Array:
     """As float64, which holds every float type exactly. A signalling NaN raises no warning."""
-    if array.dtype == np.float64:
-        return array
     with np.errstate(invalid="ignore"):
-        return array.astype(np.float64)
+        return array.astype(np.float64, copy=False)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,17 @@ class Axis:
             patterns = np.where(patterns >= first.stop, patterns + gap, patterns)
         return from_bits(patterns, self.type)
 
+    def between(self, start: int, stop: int) -> Array:
+        """The values from position `start` up to `stop`."""
+        run = self.runs[0]
+        if stop > run.stop - run.start:
+            run, before = self.runs[-1], run.stop - run.start
+            if start < before:
+                return np.append(self.between(start, before), self.between(before, stop))
+            start, stop = start - before, stop - before
+        counting = _counting(stop - start, self.type.dtype.itemsize)
+        return from_bits(counting + (run.start + start), self.type)
+
     def holds(self, x: Array) -> Array:
         if self.whole:
             return np.ones(x.shape, bool)
@@ -79,14 +91,41 @@ class Axis:
         return from_bits(patterns[fresh[: len(patterns)]], self.type)
 
 
+class Stretch:
+    """Consecutive values of an axis. It indexes like an array, but makes only what is asked for."""
+
+    def __init__(self, axis: Axis, start: int, length: int) -> None:
+        self.axis, self.start, self.shape = axis, start, (length,)
+
+    def __getitem__(self, index: slice | Array) -> Array:
+        if isinstance(index, slice):
+            start, stop, _ = index.indices(self.shape[0])
+            return self.axis.between(self.start + start, self.start + stop)
+        return self.axis.at(index.astype(np.uint64) + np.uint64(self.start))
+
+
 def space_size(axes: Sequence[Axis]) -> int:
     return math.prod(axis.size for axis in axes)
 
 
 def space_block(axes: Sequence[Axis], start: int, stop: int) -> list[Array]:
     """Inputs number `start` to `stop` of all that the axes span. The last axis varies fastest."""
-    index, columns = np.arange(start, stop, dtype=np.uint64), []
-    for axis in axes[:0:-1]:
-        index, position = np.divmod(index, np.uint64(axis.size))
-        columns.append(axis.at(position))
-    return [axes[0].at(index), *columns[::-1]]
+    *outer, inner = axes
+    if not outer:
+        return [inner.between(start, stop)]
+    first, last = start // inner.size, (stop - 1) // inner.size
+    start, stop = start - first * inner.size, stop - last * inner.size
+    counts = np.full(last - first + 1, inner.size)
+    counts[-1] = stop
+    counts[0] -= start
+    if first == last:
+        column = inner.between(start, stop)
+    else:
+        middle = np.tile(inner.between(0, inner.size * (last - first > 1)), last - first - 1)
+        column = np.concatenate([inner.between(start, inner.size), middle, inner.between(0, stop)])
+    return [*(np.repeat(x, counts) for x in space_block(outer, first, last + 1)), column]
+
+
+@lru_cache(maxsize=8)
+def _counting(length: int, itemsize: int) -> Array:
+    return np.arange(length, dtype=f"u{itemsize}")  # adding to a kept one is quicker than a new one

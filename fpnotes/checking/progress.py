@@ -1,0 +1,42 @@
+"""A progress bar that only a person who is watching ever sees."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+QUIET_START, INTERVAL = 0.5, 0.2  # seconds
+
+
+@contextmanager
+def progress(total: int) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with the count so far. The bar is erased at the end."""
+    show, start, due = _screen(), time.monotonic(), QUIET_START
+
+    def update(done: int) -> None:
+        nonlocal due
+        if (elapsed := time.monotonic() - start) >= due:
+            due = elapsed + INTERVAL
+            # Only tqdm's formatting: its bar starts a thread, and leaves a widget in a notebook.
+            show(tqdm.format_meter(done, total, elapsed, ncols=76, unit="", unit_scale=True))
+
+    try:
+        yield update
+    finally:
+        show("")
+
+
+def _screen() -> Callable[[str], object]:
+    ipython = sys.modules.get("IPython")
+    kernel = getattr(ipython.get_ipython(), "kernel", None) if ipython else None
+    # A front end with a person at it accepts input; nbval, nbclient and papermill do not.
+    if kernel and kernel.get_parent().get("content", {}).get("allow_stdin"):
+        from IPython.display import display
+
+        handle = display(display_id=True)
+        return lambda text: handle.update({"text/plain": text} if text else {}, raw=True)
+    if sys.stderr and sys.stderr.isatty():
+        return lambda text: print(f"\r{text:76}\r", end="", file=sys.stderr, flush=True)
+    return lambda text: None
