@@ -3,7 +3,7 @@ PYTHON ?= python3
 CONSTRAINTS ?= constraints.txt
 BIN := .venv/bin
 
-.PHONY: lab test lint book bench
+.PHONY: lab test lint book record bench
 
 lab: .venv/has-book  ## read and run the book
 	$(BIN)/jupyter lab --ip=127.0.0.1 --allow-root \
@@ -19,6 +19,9 @@ lint: .venv/has-test
 
 book: .venv/has-book  ## re-execute the notebooks in place
 	$(BIN)/python tools/execute_book.py notebooks/*.ipynb
+
+record: .venv/has-book  ## refresh the compiler listings that chapters show; needs MLIR
+	$(BIN)/python tools/record_mlir.py
 
 bench: .venv/has-test  ## time the exhaustive check against a C loop; needs cc
 	$(BIN)/python -m benchmarks.sweep $(BENCH_FLAGS)

@@ -22,7 +22,8 @@ from fpnotes.checking.inputs.axis import Axis, space_block, space_size
 from fpnotes.checking.specs.base import Inputs, Spec, take
 from fpnotes.checking.verdict import RIGHT
 from fpnotes.ir.program import Program
-from fpnotes.numbers.encoding import from_bits, hexadecimal
+from fpnotes.numbers.encoding import from_bits
+from fpnotes.numbers.text import hexadecimal
 from fpnotes.numbers.types import Array, FloatType
 
 SAMPLES = 1 << 22  # for a survivor with too many inputs to try them all

@@ -10,7 +10,8 @@ from fpnotes.checking.specs.base import Spec
 from fpnotes.ir.graph import OPS, Step
 from fpnotes.ir.program import Program
 from fpnotes.kernels import cast, exp, shift
-from fpnotes.numbers.encoding import decimal, from_bits, from_rank, to_bits, to_rank
+from fpnotes.numbers.encoding import from_bits, from_rank, to_bits, to_rank
+from fpnotes.numbers.text import decimal
 from fpnotes.numbers.types import FloatType
 
 # Near misses of the same typing rule, so that every mutant is a valid program.

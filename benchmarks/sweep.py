@@ -15,7 +15,7 @@ import numpy as np
 import fpnotes as fp
 from benchmarks.libm import LibmKernel
 from fpnotes.checking.sweep import BLOCK, thread_count
-from fpnotes.numbers.encoding import hexadecimal
+from fpnotes.numbers.text import hexadecimal
 from fpnotes.references.table import FUNCTIONS
 
 HEADLINE = ["exp", "log", "tanh"]

@@ -1,8 +1,8 @@
-"""Numeric corner cases of ML compilers: write a lowering once, then run, plot and check it."""
+"""Numeric corner cases of ML compilers: write a lowering once, then run, check and prove it."""
 
 import sys
 
-from fpnotes import kernels, specs
+from fpnotes import kernels, mlir, specs
 from fpnotes.checking.assertion import assert_ulp
 from fpnotes.checking.calling import from_torch
 from fpnotes.checking.check import check
@@ -10,6 +10,7 @@ from fpnotes.checking.identity import check_identity
 from fpnotes.checking.report import Report
 from fpnotes.display.error_plot import plot_error
 from fpnotes.ir import arith
+from fpnotes.ir.proving import prove
 from fpnotes.ir.tracing import lowering
 from fpnotes.numbers.bitview import bits
 from fpnotes.numbers.rounding import round_to
@@ -25,7 +26,9 @@ __all__ = [
     "from_torch",
     "kernels",
     "lowering",
+    "mlir",
     "plot_error",
+    "prove",
     "round_to",
     "specs",
     "ulp_error",

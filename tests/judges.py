@@ -1,8 +1,14 @@
 """Independent judges of our arithmetic, and bit-for-bit comparison."""
 
+import contextlib
+import itertools
+from functools import partial
+
 import gmpy2
 import numpy as np
 
+from fpnotes.ir.graph import OPS
+from fpnotes.ir.tracing import apply, lowering
 from fpnotes.numbers.arrays import widen
 from fpnotes.numbers.encoding import from_bits
 from fpnotes.numbers.rounding import round_to
@@ -122,3 +128,19 @@ def planted(kernel, at, wrong):
 
 def kinds(report):
     return {finding.kind for finding in report.findings}
+
+
+def every_op(type, few_predicates=False):
+    """A one-op program for each op, predicate and target type that accepts operands of `type`."""
+    for op in OPS.values():
+        predicates = [[p] for p in op.predicates[:: 5 if few_predicates else 1]] or [[]]
+        targets = ["f16", "f32", "f64", "i1", "i9", "i16", "i32", "i64"] if op.converts else [None]
+        types = ["i1", type, type] if op.name == "arith.select" else [type] * op.arity
+        for predicate, to in itertools.product(predicates, targets):
+            body = partial(_applied, op, predicate, [to] * op.converts)
+            with contextlib.suppress(TypeError):
+                yield lowering(body).trace(*types)
+
+
+def _applied(op, before, after, *operands):
+    return apply(op, *before, *operands, *after)

@@ -8,7 +8,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 MAY_IMPORT = {
     "numbers": set(),
-    "ir": {"numbers"},
+    "ir": {"extras", "numbers"},
     "kernels": {"ir", "numbers"},
     "references": {"numbers"},
     "checking": {"extras", "numbers", "references"},

@@ -12,8 +12,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 from IPython.display import display
 
+from fpnotes.book.recording import recorded
 from fpnotes.display.palette import STYLE
-from fpnotes.numbers.encoding import decimal
+from fpnotes.numbers.text import decimal
 
 
 def setup() -> None:
@@ -40,6 +41,19 @@ def diff(old: Callable[..., Any], new: Callable[..., Any]) -> None:
     """Show what changed between two functions."""
     lines = difflib.unified_diff(_source(old).splitlines(), _source(new).splitlines(), n=99)
     _listing("\n".join(list(lines)[3:]), "diff")
+
+
+def listing(name: str, first: str = "", last: str | None = None) -> None:
+    """Show what a compiler printed: from the first line that holds `first` to the next with `last`."""
+    recording = recorded(name)
+    lines = recording.output.splitlines()
+    start = next(i for i, line in enumerate(lines) if first in line)
+    stop = (
+        None if last is None else next(i for i in range(start, len(lines)) if last in lines[i]) + 1
+    )
+    comment, language = (";", "llvm") if "define " in recording.output else ("//", "text")
+    caption = f"{comment} recorded from {recording.tools[-1][0]}, release {recording.release}"
+    _listing(caption + "\n" + textwrap.dedent("\n".join(lines[start:stop])), language)
 
 
 def table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> None:

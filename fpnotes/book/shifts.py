@@ -11,7 +11,7 @@ from fpnotes.book.page import show
 from fpnotes.display.dataflow import plot_dataflow
 from fpnotes.display.palette import BLUE, GREY, INK, ORANGE, PURPLE, SKY
 from fpnotes.kernels import shift
-from fpnotes.numbers.encoding import decimal
+from fpnotes.numbers.text import decimal
 from fpnotes.numbers.types import Array
 
 VERDICTS = {"right": SKY, "wrong": ORANGE, "poison": PURPLE}

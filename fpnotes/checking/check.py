@@ -11,13 +11,14 @@ from fpnotes.checking.calling import Kernel, require_kernel
 from fpnotes.checking.inputs.axis import space_size
 from fpnotes.checking.inputs.elementwise import QUICK_LIMIT, aim
 from fpnotes.checking.inputs.rows import LENGTHS, aim_rows
-from fpnotes.checking.report import Finding, Report, counted, written
+from fpnotes.checking.report import Finding, Report, counted
 from fpnotes.checking.specs.base import Spec
 from fpnotes.checking.sweep import block_length, sweep
 from fpnotes.checking.tally import Case, Tally
 from fpnotes.checking.verdict import KINDS, waived_kinds
 from fpnotes.numbers.arrays import type_of, widen, with_poison
 from fpnotes.numbers.environment import ieee_arithmetic
+from fpnotes.numbers.text import written
 from fpnotes.numbers.types import Array, FloatType
 
 SWEEP_LIMIT = 1 << 32

@@ -11,9 +11,10 @@ from fpnotes.checking.specs.base import Inputs
 from fpnotes.checking.specs.same_as import SameAs
 from fpnotes.checking.verdict import FLUSH, VALUE, Verdict
 from fpnotes.numbers.arrays import widen
-from fpnotes.numbers.encoding import decimal, wrap
+from fpnotes.numbers.encoding import wrap
 from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.numbers.rounding import literal, narrow
+from fpnotes.numbers.text import decimal
 from fpnotes.numbers.types import Array, FloatType, TypeLike, number_type
 from fpnotes.references.rows import FLOAT_EXTREMES, INTEGER_OPS, ROUNDING_REDUCTIONS
 

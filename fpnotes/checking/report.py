@@ -3,12 +3,9 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from fpnotes.checking.verdict import KINDS
-from fpnotes.numbers.arrays import type_of
-from fpnotes.numbers.encoding import decimal, hexadecimal
 from fpnotes.numbers.environment import ieee_arithmetic
+from fpnotes.numbers.text import written
 from fpnotes.numbers.types import Array
 
 if TYPE_CHECKING:
@@ -91,26 +88,3 @@ class Report:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def written(x: Any) -> str:
-    """A value or a row, in decimal and in hex."""
-    if x is np.ma.masked:
-        return "poison"
-    type = type_of(np.asarray(x))
-    if np.ndim(x) == 0:
-        return f"{decimal(x)} ({hexadecimal(x, type)})"
-    row = list(x.reshape(-1))
-    hexes = ["poison" if v is np.ma.masked else hexadecimal(v, type) for v in row]
-    return f"{_listed([decimal(v) for v in row])} ({_listed(hexes)[1:-1]})"
-
-
-def _listed(words: list[str]) -> str:
-    """A list, with runs folded, and cut in the middle if it is still long."""
-    starts = [i for i, word in enumerate(words) if i == 0 or word != words[i - 1]]
-    runs = []
-    for start, stop in zip(starts, [*starts[1:], len(words)]):
-        runs += [f"{words[start]} x {stop - start}"] if stop - start > 3 else words[start:stop]
-    if len(runs) > 12:
-        runs = [*runs[:6], f"... {len(words)} in all ...", *runs[-3:]]
-    return f"[{', '.join(runs)}]"

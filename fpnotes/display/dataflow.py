@@ -6,7 +6,7 @@ import numpy as np
 
 from fpnotes.display.palette import GREY, INK, PALE, PURPLE
 from fpnotes.ir.program import Program
-from fpnotes.numbers.encoding import decimal
+from fpnotes.numbers.text import decimal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

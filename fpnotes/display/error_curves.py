@@ -7,8 +7,8 @@ import numpy as np
 
 from fpnotes.display.palette import DASHES, GREY, PALE, PURPLE, SERIES
 from fpnotes.numbers.arrays import split_poison, widen
-from fpnotes.numbers.encoding import decimal
 from fpnotes.numbers.rounding import narrow
+from fpnotes.numbers.text import decimal
 from fpnotes.numbers.types import Array, FloatType
 
 if TYPE_CHECKING:

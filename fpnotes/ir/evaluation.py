@@ -91,5 +91,9 @@ def outside(x: Array, low: int, end: int) -> Array:
     return ~((whole >= float(low)) & (whole < float(end)))
 
 
-def bad_signed_division(step: Step, a: Array, b: Array) -> Array:
-    return (b == 0) | ((a == -(1 << (step.type.width - 1))) & (b == -1))
+def larger(step: Step, a: Array, b: Array) -> Array:
+    return np.maximum(a, b)
+
+
+def smaller(step: Step, a: Array, b: Array) -> Array:
+    return np.minimum(a, b)

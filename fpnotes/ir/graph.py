@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from fpnotes.numbers.types import Array, FloatType, IntType, NumberType
 
@@ -11,21 +11,30 @@ OPS: dict[str, "Op"] = {}  # by MLIR name; `arith` fills it
 Kind = type[FloatType] | type[IntType] | None  # None: either
 
 
+class Rule(NamedTuple):
+    """A condition on an op's operands, for NumPy and for Z3."""
+
+    run: Callable[..., Array]
+    smt: Callable[..., Any]
+
+
 @dataclass(frozen=True, repr=False)
 class Op:
     """One op's typing rule and meaning.
 
     `run`, `poison` and `undefined` get the step, then the operands in the form that `reads` names:
     floats widened to at least f32, integers as signed or unsigned, or the values as they are.
+    Their twins for Z3 get a `Theory` first, and operands that are Z3 floats or bit vectors.
     """
 
     name: str
     arity: int
     takes: Kind
     run: Callable[..., Array]
+    smt: Callable[..., Any] | None  # None: Z3 cannot express it
     reads: Literal["float", "signed", "unsigned", "raw"] = "raw"
-    poison: Callable[..., Array] | None = None  # where the op creates poison
-    undefined: Callable[..., Array] | None = None  # where it spoils the whole program
+    poison: Rule | None = None  # where the op creates poison
+    undefined: Rule | None = None  # where it spoils the whole program
     gives: Kind = None  # for a conversion: the kind of its result,
     widths: Literal["wider", "narrower", "as wide", None] = None  # and how wide that may be
     predicates: tuple[str, ...] = ()  # for a comparison

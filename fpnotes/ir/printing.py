@@ -8,7 +8,8 @@ import numpy as np
 
 from fpnotes.ir.graph import Step
 from fpnotes.numbers.arrays import widen
-from fpnotes.numbers.encoding import decimal, from_bits
+from fpnotes.numbers.encoding import from_bits
+from fpnotes.numbers.text import decimal
 from fpnotes.numbers.types import FloatType, IntType
 
 if TYPE_CHECKING:

@@ -10,8 +10,9 @@ from fpnotes.ir import printing
 from fpnotes.ir.graph import Step
 from fpnotes.ir.running import Column, either, run_steps
 from fpnotes.numbers.arrays import has_type, split_poison, type_of, with_poison
-from fpnotes.numbers.encoding import decimal, wrap
+from fpnotes.numbers.encoding import wrap
 from fpnotes.numbers.rounding import literal
+from fpnotes.numbers.text import decimal
 from fpnotes.numbers.types import Array, IntType, NumberType
 
 BLOCK = 1 << 16  # elements at a time, so that a program's values stay in the processor's cache

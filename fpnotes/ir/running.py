@@ -43,7 +43,9 @@ def run_steps(
             values.append(Column(result, _poison(step, operands, data)))
             if step.op.undefined:
                 # A poison divisor might be zero.
-                undefined = either(undefined, step.op.undefined(step, *data), operands[-1].poison)
+                undefined = either(
+                    undefined, step.op.undefined.run(step, *data), operands[-1].poison
+                )
             for index in step.operands if only is not None else ():
                 if last_use.get(index) is step:
                     values[index] = _DROPPED
@@ -77,6 +79,6 @@ def _poison(step: Step, operands: list[Column], data: list[Array]) -> Array | No
     if step.op.name == "arith.select":
         chosen = zip(masks[1:], (data[0], ~data[0]))
         return either(masks[0], *(mask & taken for mask, taken in chosen if mask is not None))
-    if step.op.poison and (created := step.op.poison(step, *data)).any():
+    if step.op.poison and (created := step.op.poison.run(step, *data)).any():
         masks.append(created)
     return either(*masks)

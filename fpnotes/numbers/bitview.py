@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from fpnotes.numbers.arrays import as_array, has_type, type_of, widen
-from fpnotes.numbers.encoding import decimal, from_rank, hexadecimal, to_bits, to_rank
+from fpnotes.numbers.encoding import from_rank, to_bits, to_rank
 from fpnotes.numbers.rounding import literal, round_to, spacing
+from fpnotes.numbers.text import decimal, hexadecimal
 from fpnotes.numbers.types import Array, FloatType, IntType, NumberType, TypeLike, number_type
 
 

@@ -1,11 +1,10 @@
-"""Bit patterns, the order of values, and values as text."""
+"""Bit patterns, and the order of values."""
 
 from typing import Any
 
 import numpy as np
 
-from fpnotes.numbers.arrays import widen
-from fpnotes.numbers.types import Array, FloatType, IntType, NumberType, TypeLike, number_type
+from fpnotes.numbers.types import Array, IntType, NumberType, TypeLike, number_type
 
 
 def wrap(x: Array, type: IntType) -> Array:
@@ -60,26 +59,3 @@ def from_rank(rank: Any, type: NumberType) -> Array:
 def _offset(type: IntType) -> int:
     """The upper half of u64 would not fit an int64, so its ranks start at the bottom."""
     return -(1 << 63) if type.max >> 63 else 0
-
-
-def decimal(x: Any) -> str:
-    """One value in decimal. Narrow floats get f32's digits, so 65504 is not shown as 65500."""
-    if x is np.ma.masked:
-        return "poison"
-    x = np.asarray(x)
-    if x.dtype.kind in "biu":
-        return str(x).lower()
-    wide = float(widen(x))
-    # Below 1e16 Python writes no exponent, and would fill a short form up with false zeros.
-    if x.dtype == np.float64 or not np.isfinite(wide) or 2**24 <= abs(wide) < 1e16:
-        return repr(wide)
-    return repr(float(np.format_float_scientific(np.float32(wide))))
-
-
-def hexadecimal(x: Any, type: NumberType) -> str:
-    """One value in hex: a finite float as C writes it, anything else as its bit pattern."""
-    x = np.asarray(x, type.dtype)
-    if isinstance(type, FloatType) and np.isfinite(wide := float(widen(x))):
-        digits, exponent = wide.hex().split("p")
-        return f"{digits.rstrip('0').rstrip('.')}p{exponent}"
-    return f"0x{int(to_bits(x, type)):0{-(-type.width // 4)}x}"

@@ -164,7 +164,7 @@ def test_blocks_tile_the_space():
 
 @pytest.mark.skipif(
     not which("cc") or platform.libc_ver() != ("glibc", "2.36"),
-    reason="optional: the published errors are those of glibc 2.36, and need a C compiler",
+    reason="the published errors are those of glibc 2.36, and need a C compiler",
 )
 @pytest.mark.parametrize(
     "name, error, at", [("exp", 0.501637, "-0x1.ce651ep-8"), ("log", 0.817664, "0x1.060106p+0")]
@@ -223,7 +223,7 @@ except KeyboardInterrupt:
 """
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="optional: needs a pseudo-terminal")
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 def test_a_terminal_gets_a_bar_and_ctrl_c_stops_at_the_next_block():
     reader, writer = os.openpty()
     command = [sys.executable, "-c", INTERRUPTED]

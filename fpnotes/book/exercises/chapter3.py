@@ -11,7 +11,7 @@ from fpnotes.book.grading import Exercise
 from fpnotes.checking.report import Report
 from fpnotes.ir.program import Program
 from fpnotes.kernels.shift import with_select
-from fpnotes.numbers.encoding import decimal
+from fpnotes.numbers.text import decimal
 from fpnotes.numbers.types import Array
 
 _AMOUNTS = [None, (0, 7)]

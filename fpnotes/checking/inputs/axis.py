@@ -9,9 +9,10 @@ import numpy as np
 
 from fpnotes.numbers.arrays import widen
 from fpnotes.numbers.domain import domain_ends
-from fpnotes.numbers.encoding import decimal, from_bits, from_rank, to_bits, to_rank
+from fpnotes.numbers.encoding import from_bits, from_rank, to_bits, to_rank
 from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.numbers.rounding import narrow
+from fpnotes.numbers.text import decimal
 from fpnotes.numbers.types import Array, FloatType, NumberType
 
 

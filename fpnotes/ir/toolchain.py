@@ -1,0 +1,44 @@
+"""Finding and running the installed MLIR and LLVM."""
+
+import re
+import subprocess
+from shutil import which
+
+TOOLS = ("mlir-opt", "mlir-translate", "llc")
+RELEASES = range(40, 13, -1)
+SUGGESTED = 22
+
+
+def find_release(release: int | str | None) -> int:
+    """The release asked for, or else the newest that is wholly installed."""
+    if release is None:
+        suffixed = [n for n in RELEASES if all(which(f"{tool}-{n}") for tool in TOOLS)]
+        return max([*suffixed, _plain_release("mlir-opt")]) or SUGGESTED
+    if not re.fullmatch(r"\d+", str(release)) or int(release) < RELEASES[-1]:
+        raise ValueError(f"release has to be a major version, 14 or later, not {release!r}")
+    return int(release)
+
+
+def run_tool(tool: str, release: int, *arguments: str, text: str) -> str:
+    """What `tool` of that release prints for `text`."""
+    path = which(f"{tool}-{release}") or (_plain_release(tool) == release and which(tool))
+    if not path:
+        raise FileNotFoundError(
+            f"{tool} {release} was not found on the PATH. On Debian or Ubuntu, install it with: "
+            f"apt-get install mlir-{release}-tools llvm-{release}"
+        )
+    return run([path, *arguments], text)
+
+
+def run(command: list[str], text: str = "") -> str:
+    result = subprocess.run(command, input=text, capture_output=True, encoding="utf-8")
+    if result.returncode:
+        raise RuntimeError(f"{' '.join(command)} failed:\n{result.stderr}")
+    return result.stdout
+
+
+def _plain_release(tool: str) -> int:
+    """The release of the tool that has no suffix, or 0."""
+    path = which(tool)
+    version = re.search(r"LLVM version (\d+)", run([path, "--version"])) if path else None
+    return int(version[1]) if version else 0
