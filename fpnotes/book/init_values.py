@@ -1,5 +1,6 @@
 """Figures and the widget for chapter 2, on the init values of reductions."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from fpnotes.book.page import show
+from fpnotes.book.recording import recorded
 from fpnotes.display.palette import BLUE, DASHES, GREEN, GREY, INK, ORANGE, PALE, SAND, SERIES, SKY
 from fpnotes.kernels.reduce import fold, init_value
 from fpnotes.numbers.types import Array
@@ -17,6 +19,20 @@ from fpnotes.numbers.types import Array
 def same(a: Any, b: Any) -> Array:
     """Where two results agree. All NaNs are one value, and the two zeros are two."""
     return np.asarray((a == b) & (np.signbit(a) == np.signbit(b)) | np.isnan(a) & np.isnan(b))
+
+
+def ops_left(module: str) -> dict[str, str]:
+    """The name of each function in this MLIR, with its `arith` ops other than constants."""
+    functions = (text.split("(", 1) for text in module.split("func.func @")[1:])
+    return {
+        name: ", ".join(re.findall(r"arith\.(?!constant)\w+", body)) for name, body in functions
+    }
+
+
+def pad_in(name: str) -> np.float32:
+    """The one vector constant in a recording of a masked reduction."""
+    (digits,) = re.findall(r"dense<(.*?)>", recorded(name).output)
+    return np.float32(digits)
 
 
 def label(x: Any) -> str:

@@ -1,7 +1,6 @@
 """Graders for chapter 2: init values."""
 
 from collections.abc import Iterator
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -32,21 +31,11 @@ def _nanmin(kernel: Any) -> Iterator[Report | str]:
             yield f"  input  an empty row\n  got    {got}\n  want   [nan]"
 
 
-def _masked_sum(kernel: Any) -> Iterator[str]:
-    """Every mask on short rows of a few values, whose sums are the same in any order."""
-    values = [1, -2, 0.0, -0.0, np.inf, np.nan]
-    for length in (1, 2, 3):
-        cases = np.array(list(product(product(values, [True, False]), repeat=length)), np.float32)
-        rows, masks = cases[..., 0], cases[..., 1] != 0
-        wants = fold(np.where(masks, rows, np.float32(-0.0)), "sum")
-        with np.errstate(all="ignore"):
-            results = np.asarray(kernel(rows.copy(), masks.copy()))
-        if results.shape != wants.shape:
-            yield f"An input of shape {rows.shape} has to give {wants.shape}, not {results.shape}."
-            return
-        for row, mask, got, want in zip(rows, masks, results, wants):
-            if str(got) != str(want):  # as text, NaN matches NaN and the zeros differ
-                yield f"  input  {row}\n  input  {mask}\n  got    {got}\n  want   {want}"
+def _masked_sum(kernel: Any) -> Iterator[Report]:
+    def sum_of_active(x: Array, mask: Array) -> Array:
+        return fold(np.where(mask, x, np.float32(-0.0)), "sum")
+
+    yield check(kernel, specs.same_as(sum_of_active, "f32", "i1", rows=True))
 
 
 def _magnitude_init(init: Any) -> Iterator[Report]:

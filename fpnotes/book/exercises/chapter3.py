@@ -1,17 +1,15 @@
 """Graders for chapter 3: poison."""
 
 from collections.abc import Iterator
-from itertools import product
 from typing import Any
 
 import numpy as np
 
-from fpnotes import arith, check, lowering, specs
+from fpnotes import arith, check, lowering, prove, specs
 from fpnotes.book.grading import Exercise
 from fpnotes.checking.report import Report
 from fpnotes.ir.program import Program
 from fpnotes.kernels.shift import with_select
-from fpnotes.numbers.text import decimal
 from fpnotes.numbers.types import Array
 
 _AMOUNTS = [None, (0, 7)]
@@ -51,15 +49,11 @@ def _divide_or_zero(kernel: Any) -> Iterator[Report]:
 
 
 def _either(kernel: Any) -> Iterator[str]:
-    """`check` passes no poison in, so the nine inputs are tried here."""
+    """`check` passes no poison in, and tries only one outcome of a freeze."""
     new, old = _traced(kernel, "i1"), _traced(lambda c, x: arith.select(c, True, x), "i1")
-    for c, x in product([False, True, np.ma.masked], repeat=2):
-        got, want = new(c, x)[()], old(c, x)[()]
-        if want is not np.ma.masked and (got is np.ma.masked or got != want):
-            words = [
-                decimal(v if v is np.ma.masked else np.asarray(v)[()]) for v in (c, x, got, want)
-            ]
-            yield "  input  c = {}, x = {}\n  got    {}\n  want   {}".format(*words)
+    proof = prove(new, old)
+    if not proof:
+        yield str(proof)
     yield from _without(new, "arith.select")
 
 
