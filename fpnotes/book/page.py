@@ -44,7 +44,7 @@ def diff(old: Callable[..., Any], new: Callable[..., Any]) -> None:
 
 
 def listing(name: str, first: str = "", last: str | None = None) -> None:
-    """Show what a compiler printed: from the first line that holds `first` to the next with `last`."""
+    """Show what a compiler printed, from the line that holds `first` to the next with `last`."""
     recording = recorded(name)
     lines = recording.output.splitlines()
     start = next(i for i, line in enumerate(lines) if first in line)

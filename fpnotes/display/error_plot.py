@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fpnotes.checking.calling import call, require_kernel
 from fpnotes.display.error_curves import ErrorCurves
-from fpnotes.numbers.arrays import split_poison, type_of, widen
+from fpnotes.numbers.arrays import type_of, widen, with_poison
 from fpnotes.numbers.domain import domain_ends
 from fpnotes.numbers.encoding import all_values, from_rank, to_rank
+from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.numbers.rounding import narrow
 from fpnotes.numbers.types import F64, Array, FloatType, TypeLike, float_type
 from fpnotes.numbers.ulps import ulp_error
@@ -39,21 +41,21 @@ def plot_error(
     if reference.arity != 1:
         raise ValueError(f"plot_error needs a function of one argument, not {reference.name}")
     named = kernels if isinstance(kernels, Mapping) else {_name(kernels): kernels}
-    if not named or not all(map(callable, named.values())):
-        raise TypeError("plot_error needs a kernel, or a dict from names to kernels")
-    ends = (type.min, type.max) if domain is None else domain_ends(domain, type)
+    if not named:
+        raise ValueError("plot_error needs a kernel, and the dict is empty")
     screened = reference.screen is not None and type != F64
-    x, complete = _inputs(type, ends, SAMPLES if screened else SAMPLES // 100)
-    wide = widen(x)
-    exact = reference.estimate(wide)[1] if screened else np.array(reference.exact(wide), object)
+    x, complete = _inputs(type, domain, SAMPLES if screened else SAMPLES // 100)
     results = {name: _run(kernel, x) for name, kernel in named.items()}
 
-    plot = ErrorCurves(ax, wide, type)
-    for name, got in results.items():
-        error = ulp_error(got, exact)
-        worst = np.argsort(-np.where(np.isfinite(error), error, -1), kind="stable")[:32]
-        error[worst] = ulp_error(got[worst], reference.exact(wide[worst]))
-        plot.add(str(name), got, error)
+    with ieee_arithmetic():
+        wide = widen(x)
+        exact = reference.estimate(wide)[1] if screened else np.array(reference.exact(wide), object)
+        plot = ErrorCurves(ax, wide, type)
+        for name, got in results.items():
+            error = ulp_error(got, exact)
+            worst = np.argsort(-np.where(np.isfinite(error), error, -1), kind="stable")[:32]
+            error[worst] = ulp_error(got[worst], reference.exact(wide[worst]))
+            plot.add(str(name), got, error)
     count = f"all {x.size:,}" if complete else f"{x.size:,} sampled"
     return plot.finish(f"{reference.name} in {type}, on {count} finite inputs")
 
@@ -62,8 +64,10 @@ def _name(kernel: object) -> str:
     return getattr(kernel, "__name__", "kernel").replace("<lambda>", "kernel")
 
 
-def _inputs(type: FloatType, ends: tuple[float, float], count: int) -> tuple[Array, bool]:
+@ieee_arithmetic()
+def _inputs(type: FloatType, domain: Any, count: int) -> tuple[Array, bool]:
     """Sorted finite inputs, and whether they are all that the domain holds."""
+    ends = (type.min, type.max) if domain is None else domain_ends(domain, type)
     low, high = np.clip(ends, type.min, type.max)
     first, last = map(int, to_rank(narrow(np.array([low, high]), type), type))
     if type.width <= 16 or last - first < count:
@@ -80,11 +84,10 @@ def _inputs(type: FloatType, ends: tuple[float, float], count: int) -> tuple[Arr
 
 
 def _run(kernel: Callable[..., Any], x: Array) -> Array:
-    with np.errstate(all="ignore"):
-        got = kernel(x.copy())
-    data, _ = split_poison(got)
+    require_kernel(kernel)
+    data, poison = call(kernel, [x])
     if data.shape != x.shape:
         raise ValueError(f"the kernel gave shape {data.shape} for an input of shape {x.shape}")
     if data.dtype != x.dtype:
         raise TypeError(f"the kernel gave {type_of(data)} for an input of {type_of(x)}")
-    return got if np.ma.isMaskedArray(got) else data
+    return with_poison(data, poison)

@@ -101,7 +101,7 @@ class Compiled:
 
     def _run(self, inputs: list[Array]) -> Array:
         result = np.empty(inputs[0].shape, self._types[-1].dtype)
-        arrays = [np.require(x, requirements="CA") for x in (*inputs, result)]
+        arrays = [np.require(x, requirements=["C", "A"]) for x in (*inputs, result)]
         if result.size:
             loop = _build(self._text, self._types, self._release)
             loop(*map(ctypes.c_uint64, [result.size, *(x.ctypes.data for x in arrays)]))

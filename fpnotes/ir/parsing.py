@@ -28,8 +28,8 @@ def read_function(text: str) -> Program:
         module = module.ops.first  # type: ignore[assignment]
     found: list[Any] = list(module.ops)
     if [op.name for op in found] != ["func.func"]:
-        names = ", ".join(op.name for op in found[:5]) or "nothing"
-        raise ValueError(f"expected one func.func, and found {names}")
+        listed = ", ".join(op.name for op in found[:5]) or "nothing"
+        raise ValueError(f"expected one func.func, and found {listed}")
     (function,) = found
     if len(function.body.blocks) != 1 or not function.args:
         raise ValueError("expected a function with arguments, and a body of one block")

@@ -18,6 +18,8 @@ def parse(text: str) -> Program:
         )
     if len(text) > SIZE_LIMIT:
         raise ValueError(f"the text has {len(text):,} characters, and the limit is {SIZE_LIMIT:,}")
+    if not text.strip():
+        raise ValueError("expected one func.func, and the text is empty")
     require("xdsl", "xdsl")
     from fpnotes.ir.parsing import read_function
 

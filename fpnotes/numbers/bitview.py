@@ -9,6 +9,7 @@ import numpy as np
 
 from fpnotes.numbers.arrays import as_array, has_type, type_of, widen
 from fpnotes.numbers.encoding import from_rank, to_bits, to_rank
+from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.numbers.rounding import literal, round_to, spacing
 from fpnotes.numbers.text import decimal, hexadecimal
 from fpnotes.numbers.types import Array, FloatType, IntType, NumberType, TypeLike, number_type
@@ -37,6 +38,7 @@ class BitView:
     value: Array
     type: NumberType
 
+    @ieee_arithmetic()
     def __repr__(self) -> str:
         pattern = int(to_bits(self.value, self.type))
         binary = f"{pattern:0{self.type.width}b}"

@@ -10,6 +10,7 @@ import mpmath
 import numpy as np
 
 from fpnotes.numbers.arrays import as_array, has_type, split_poison, type_of, widen, with_poison
+from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.numbers.types import (
     F32,
     F64,
@@ -25,6 +26,7 @@ from fpnotes.numbers.types import (
 FAR_EXPONENT = 2200
 
 
+@ieee_arithmetic()
 def round_to(x: Any, type: TypeLike) -> Any:
     """Round a float, int, `Fraction`, `mpf` or array to `type`, once, with ties to even.
 

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from fpnotes.numbers.arrays import has_type, split_poison, type_of, widen
+from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.numbers.rounding import exact_value, round_to, spacing
 from fpnotes.numbers.types import Array, FloatType, float_type
 
 
+@ieee_arithmetic()
 def ulp_error(got: Any, exact: Any) -> Any:
     """The distance from `got` to the exact value, in ULPs of `got`'s type.
 
@@ -26,13 +28,12 @@ def ulp_error(got: Any, exact: Any) -> Any:
     if unknown is not None:
         raise ValueError("the exact value is poison, so there is no distance to measure")
     wide, target = np.broadcast_arrays(widen(data), target)
-    with np.errstate(all="ignore"):
-        if target.dtype.kind in "Oiu":
-            pairs = zip(wide.flat, target.flat)
-            error = np.reshape([distance(g, exact_value(e), type) for g, e in pairs], wide.shape)
-        else:
-            float_type(type_of(target))
-            error = np.abs(wide - widen(target)) / spacing(widen(target), type)
+    if target.dtype.kind in "Oiu":
+        pairs = zip(wide.flat, target.flat)
+        error = np.reshape([distance(g, exact_value(e), type) for g, e in pairs], wide.shape)
+    else:
+        float_type(type_of(target))
+        error = np.abs(wide - widen(target)) / spacing(widen(target), type)
     error, special = np.where(np.isnan(error), np.inf, error), ~np.isfinite(wide)
     right = same_value(wide[special], widen(round_to(target[special], type)))
     error[special] = np.where(right, 0, np.inf)

@@ -100,6 +100,7 @@ def test_flushing_does_not_corrupt_the_reference(type, set_by):
         report = fp.check(multiply, specs.function("mul", type, domain=(0, 2)))
         assert is_flushing()
         text = str(report)
+        assert fp.round_to(2.0**-140, "f32").view(np.uint32) == 512
     finally:
         torch.set_flush_denormal(False)
     assert "flush" in kinds(report) and report.findings[0].want > 0 and text == str(report)

@@ -94,7 +94,8 @@ VECTOR = """
 MASKED = """
   %v = vector.from_elements %a, %b, %c, %d : vector<4xf32>
   %m = vector.constant_mask [3] : vector<4xi1>
-  %y = vector.mask %m { vector.reduction <OP>, %v : vector<4xf32> into f32 } : vector<4xi1> -> f32"""
+  %y = vector.mask %m { vector.reduction <OP>, %v : vector<4xf32> into f32 }
+    : vector<4xi1> -> f32"""
 REALMAX = float(np.finfo(np.float32).max)
 
 
