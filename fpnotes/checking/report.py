@@ -30,7 +30,10 @@ class Finding:
     def __repr__(self) -> str:
         lines = [f"{self.kind}, on {counted(self.count, 'input')}: {KINDS[self.kind]}"]
         lines += [f"  input  {', '.join(map(written, self.inputs))}"] * bool(self.inputs)
-        lines += [f"  got    {written(self.got)}", f"  want   {written(self.want)}"]
+        lines += [
+            f"  got    {written(self.got, payload=False)}",
+            f"  want   {written(self.want, payload=False)}",
+        ]
         return "\n".join(lines + [f"  ({self._note})"] * bool(self._note))
 
     def __eq__(self, other: object) -> bool:

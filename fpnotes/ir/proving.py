@@ -176,8 +176,8 @@ class _Problem:
         lines = [
             "the new program does not refine the old",
             f"  input  {', '.join(f'{name} = {written(x)}' for name, x in zip(names, inputs))}",
-            f"  new    {written(_run(self.new, [point])[0])}",
-            f"  old    {written(_run(self.old, [point])[0])}",
+            f"  new    {written(_run(self.new, [point])[0], payload=False)}",
+            f"  old    {written(_run(self.old, [point])[0], payload=False)}",
         ]
         return Proof("refuted", "\n".join(lines), inputs)
 

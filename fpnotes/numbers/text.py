@@ -32,16 +32,19 @@ def hexadecimal(x: Any, type: NumberType) -> str:
     return f"0x{int(to_bits(x, type)):0{-(-type.width // 4)}x}"
 
 
-def written(x: Any) -> str:
-    """A value or a row, in decimal and in hex."""
+def written(x: Any, *, payload: bool = True) -> str:
+    """A value or a row, in decimal and in hex.
+
+    Leave the `payload` out for a result: the bits of a computed NaN depend on the processor.
+    """
     if x is np.ma.masked:
         return "poison"
-    type = type_of(np.asarray(x))
-    if np.ndim(x) == 0:
-        return f"{decimal(x)} ({hexadecimal(x, type)})"
-    row = list(x.reshape(-1))
-    hexes = ["poison" if v is np.ma.masked else hexadecimal(v, type) for v in row]
-    return f"{_listed([decimal(v) for v in row])} ({_listed(hexes)[1:-1]})"
+    type, row = type_of(np.asarray(x)), list(np.ravel(x))
+    decimals = [decimal(value) for value in row]
+    plain = ["poison"] if payload else ["poison", "nan"]
+    hexes = [d if d in plain else hexadecimal(value, type) for d, value in zip(decimals, row)]
+    first, second = _listed(decimals), _listed(hexes)[1:-1]
+    return (first if np.ndim(x) else decimals[0]) + f" ({second})" * (hexes != decimals)
 
 
 def _listed(words: list[str]) -> str:
