@@ -9,6 +9,7 @@ import numpy as np
 from numpy import sign
 
 from fpnotes.numbers.types import Array
+from fpnotes.references import waves
 from fpnotes.references.function import Function, Rules
 
 # exp(3000) overflows every type, and exp(-96) is 2**-138: too small to measure beside 1, but large
@@ -134,8 +135,8 @@ UNARY = [
         lambda x: 1 / np.sqrt(x),
         _at(nan, -inf, inf, 0.0, start=0),
     ),
-    Function("sin", mp.sin, np.sin, _ODD_WAVE, lambda x: [(x, -sign(x))]),
-    Function("cos", mp.cos, np.cos, _at(nan, 1, 1, nan), lambda x: [(1, -1)]),
+    Function("sin", mp.sin, waves.sin, _ODD_WAVE, lambda x: [(x, -sign(x))]),
+    Function("cos", mp.cos, waves.cos, _at(nan, 1, 1, nan), lambda x: [(1, -1)]),
     Function("tan", mp.tan, np.tan, _ODD_WAVE, lambda x: [(np.where(abs(x) < 1, x, nan), sign(x))]),
     Function(
         "sinh",

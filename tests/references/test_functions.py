@@ -12,7 +12,7 @@ from fpnotes.numbers.arrays import widen
 from fpnotes.numbers.types import number_type
 from fpnotes.references.function import SLACK
 from fpnotes.references.table import FUNCTIONS
-from tests.judges import by_mpfr, operands, same
+from tests.judges import by_mpfr, operands, random_values, same
 
 
 def inputs(function, type, count):
@@ -51,3 +51,13 @@ def test_a_value_beside_an_anchor_stays_on_its_side():
     for name, x, anchor in ("tanh", 1e30, 1), ("sin", 2.0**-140, 2.0**-140), ("cos", 1e-30, 1):
         assert FUNCTIONS[name].exact(np.array([x]))[0] < anchor
         assert FUNCTIONS[name].estimate(np.array([x]))[2] < anchor
+
+
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_large_arguments_are_reduced_accurately_beside_the_zeros(name):
+    x = widen(random_values("f32", 1 << 18))
+    x = x[np.isfinite(x) & (np.abs(x) > 1e5)]
+    want = getattr(np, name)(x)
+    assert np.abs(want).min() < 1e-4
+    assert np.abs(FUNCTIONS[name].screen(x) / want - 1).max() < SLACK / 100
+    assert np.abs(getattr(np, name)(x % (2 * np.pi)) / want - 1).max() > 1
