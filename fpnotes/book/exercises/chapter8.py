@@ -1,0 +1,47 @@
+"""Graders for chapter 8: unsafe rewrites."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from fpnotes import check, lowering, specs
+from fpnotes.book.fast_math import FLAGS, prove_under
+from fpnotes.book.grading import Exercise
+from fpnotes.checking.report import Report
+from fpnotes.ir.program import Program
+from fpnotes.kernels.rewrites import folded, times_zero
+
+
+def _without(program: Program, *names: str) -> Iterator[str]:
+    for step in program.steps:
+        if step.op.name.split(".")[1] in names:
+            yield f"This uses {step.op.name}, which the exercise rules out."
+
+
+def _minus_itself(flags: Any) -> Iterator[str]:
+    if not isinstance(flags, set | list | tuple) or not all(flag in FLAGS for flag in flags):
+        yield f"The answer is a set of flags from {FLAGS}."
+    elif not (proof := prove_under(flags, lambda x: x - x, folded)):
+        yield str(proof)
+    else:
+        for flag in sorted(flags):
+            if prove_under(set(flags) - {flag}, lambda x: x - x, folded):
+                yield f"That is enough, but no input needs {flag}."
+
+
+def _no_multiply(kernel: Any) -> Iterator[Report | str]:
+    program = lowering(kernel).trace("f16")
+    yield check(program, specs.same_as(times_zero, "f16"))
+    yield from _without(program, "mulf", "divf", "fma")
+
+
+def _whole_maximum(kernel: Any) -> Iterator[Report | str]:
+    program = lowering(kernel).trace("f32", "f32")
+    yield check(program, specs.function("maximum", "f32"))
+    yield from _without(program, "maximumf", "minimumf", "maxnumf", "minnumf")
+
+
+EXERCISES = {
+    "8.1": Exercise("Give the weakest set of flags that lets x - x become 0.", _minus_itself),
+    "8.2": Exercise("Compute x * 0 for every x, with no multiplication.", _no_multiply),
+    "8.3": Exercise("Build IEEE 754's maximum from comparisons and selects.", _whole_maximum),
+}
