@@ -3,10 +3,10 @@ PYTHON ?= python3
 CONSTRAINTS ?= constraints.txt
 BIN := .venv/bin
 
-.PHONY: lab test lint book record bench
+.PHONY: lab test lint book site record bench
 
 lab: .venv/has-book  ## read and run the book
-	$(BIN)/jupyter lab --ip=127.0.0.1 --allow-root \
+	$(BIN)/jupyter lab --ip=127.0.0.1 --allow-root --LabApp.app_settings_dir=tools/lab \
 		--LabApp.default_url=/lab/tree/notebooks/00_floats.ipynb $(LAB_FLAGS)
 
 test: .venv/has-test  ## the tests, and every notebook under strict nbval
@@ -19,6 +19,9 @@ lint: .venv/has-test
 
 book: .venv/has-book  ## re-execute the notebooks in place
 	$(BIN)/python tools/execute_book.py notebooks/*.ipynb
+
+site: .venv/has-site  ## build the book and the docs into build/site, from the stored outputs
+	$(BIN)/python -m sphinx -q -W -n -c docs -d build/doctrees . build/site
 
 record: .venv/has-book  ## refresh the compiler listings that chapters show; needs MLIR
 	$(BIN)/python tools/record_mlir.py
