@@ -18,7 +18,7 @@ sys.path.append(str(Path(__file__).parent))
 myst_heading_slug_func = "anchors.slug"
 
 html_theme = "sphinx_book_theme"
-html_theme_options = {"use_download_button": False, "home_page_in_toc": True}
+html_theme_options = {"use_download_button": False, "home_page_in_toc": True, "navbar_persistent": []}
 html_static_path = ["site.css"]
 html_css_files = ["site.css"]
 html_show_copyright = html_copy_source = False
