@@ -10,7 +10,7 @@ lab: .venv/has-book  ## read and run the book
 		--LabApp.default_url=/lab/tree/notebooks/00_floats.ipynb $(LAB_FLAGS)
 
 test: .venv/has-test  ## the tests, and every notebook under strict nbval
-	$(BIN)/pytest --nbval --nbval-current-env -n 2 --dist loadfile
+	$(BIN)/pytest --nbval --nbval-current-env --nbval-cell-timeout 300 -n 2 --dist loadfile
 
 lint: .venv/has-test
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import nbformat
 from nbclient import NotebookClient
@@ -10,18 +11,26 @@ KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
+class Client(NotebookClient):
+    """Does not play a widget's front end: its messages to a busy kernel can hang the run."""
+
+    def on_comm_open_jupyter_widget(self, msg: dict[str, Any]) -> None:
+        pass
+
+    def clear_output(self, outs: list[Any], msg: dict[str, Any], cell_index: int) -> None:
+        pass
+
+
 def execute(path: Path) -> None:
     notebook = nbformat.read(path, as_version=4)
-    NotebookClient(
-        notebook,
-        record_timing=False,
-        coalesce_streams=True,
-        resources={"metadata": {"path": path.parent}},
-    ).execute()
+    options = {"record_timing": False, "coalesce_streams": True, "timeout": 120}
+    Client(notebook, resources={"metadata": {"path": path.parent}}, **options).execute()
     notebook.metadata = {"kernelspec": KERNEL, "language_info": {"name": "python"}}
     for cell in notebook.cells:
         for output in cell.get("outputs", []):
-            output.get("data", {}).pop(WIDGET, None)  # a random id, and dead without its kernel
+            # A widget is dead without its kernel, and has a random id. Keep only its plain text.
+            if output.get("data", {}).pop(WIDGET, None):
+                cell.outputs = [output]
     nbformat.write(notebook, path)
 
 
