@@ -85,7 +85,7 @@ def narrow(x: Array, type: FloatType) -> Array:
     with np.errstate(all="ignore"):
         if type in (F64, F32):
             return np.asarray(x.astype(type.dtype, copy=False))
-        # ml_dtypes converts by way of float32, which rounds twice. So round here, then convert.
+        # Older ml_dtypes converts by way of float32, which rounds twice. So round here first.
         step = spacing(x, type)
         rounded = np.where(np.isfinite(x), np.rint(x / step) * step, x)
         overflow = np.copysign(np.inf if type.has_infinity else np.nan, x)
@@ -99,8 +99,8 @@ def round_to_odd(nearest: Array, remainder: Array) -> Array:
     what a single rounding would.
     """
     inexact = (remainder != 0) & np.isfinite(nearest)
-    even = nearest.view(np.uint64) & 1 == 0
-    return np.where(inexact & even, np.nextafter(nearest, np.copysign(np.inf, remainder)), nearest)
+    overshot = inexact & (np.signbit(remainder) != np.signbit(nearest))
+    return np.asarray((nearest.view(np.uint64) - overshot) | inexact).view(np.float64)
 
 
 def add_to_odd(a: Array, b: Array) -> Array:
