@@ -23,7 +23,7 @@ class Client(NotebookClient):
 
 def execute(path: Path) -> None:
     notebook = nbformat.read(path, as_version=4)
-    options = {"record_timing": False, "coalesce_streams": True, "timeout": 120}
+    options: dict[str, Any] = {"record_timing": False, "coalesce_streams": True, "timeout": 120}
     Client(notebook, resources={"metadata": {"path": path.parent}}, **options).execute()
     notebook.metadata = {"kernelspec": KERNEL, "language_info": {"name": "python"}}
     for cell in notebook.cells:

@@ -45,6 +45,10 @@ def test_a_chapter_is_stored_executed(path):
         ("03", "shift", "select(amount > 0, lost_bit, False)", "andi(amount > 0, lost_bit)"),
         ("04", "exp", 'arith.select(arith.cmpf("uno", x, x), x, unguarded(x))', "unguarded(x)"),
         ("05", "cast", "arith.constant(to.max, x.type)", 'arith.constant(to.max, "f32")'),
+        ("06", "softmax", "np.where(new_top == -math.inf, 0, new_top)", "new_top"),
+        ("07", "narrow", 'round_to_odd(x, "f16")', 'arith.truncf(x, "f16")'),
+        ("08", "rewrites", "(a > b) | (a != a)", "a > b"),
+        ("09", "gelu", "arith.maximumf(widen(x), -20)", "widen(x)"),
     ],
 )
 def test_undoing_a_fix_fails_its_chapter(tmp_path, chapter, module, fix, undone):
