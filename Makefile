@@ -7,6 +7,7 @@ BIN := .venv/bin
 
 lab: .venv/has-book  ## read and run the book
 	$(BIN)/jupyter lab --ip=127.0.0.1 --allow-root --LabApp.app_settings_dir=tools/lab \
+		--custom-css --ServerApp.tornado_settings static_custom_path=tools/lab \
 		--LabApp.default_url=/lab/tree/notebooks/00_floats.ipynb $(LAB_FLAGS)
 
 test: .venv/has-test  ## the tests, and every notebook under strict nbval

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 project = html_title = "fpnotes"
+author = ""
 extensions = ["myst_nb"]
 root_doc = "README"
 include_patterns = ["README.md", "notebooks/*.ipynb", "docs/*.md"]
@@ -18,7 +19,11 @@ sys.path.append(str(Path(__file__).parent))
 myst_heading_slug_func = "anchors.slug"
 
 html_theme = "sphinx_book_theme"
-html_theme_options = {"use_download_button": False, "home_page_in_toc": True, "navbar_persistent": []}
+html_theme_options = {
+    "use_download_button": False,
+    "home_page_in_toc": True,
+    "navbar_persistent": [],
+}
 html_static_path = ["site.css"]
 html_css_files = ["site.css"]
 html_show_copyright = html_copy_source = False
