@@ -97,7 +97,7 @@ def _task(kernel: Kernel, spec: Spec, span: range, bar: sieve.Bar, stop: _Stop) 
         if index is None:
             full = take(full, slice(None))
             block = trials.Trial(full, got, poison, spec.judge(full, got, poison))
-            tally.merge(Tally.of(spec, *block(slice(count))))
+            tally.merge(Tally.of(spec, *block.part(slice(count))))
         elif (index := index[index < count]).size:
             held.append((*take(full, index), got[index]))
             if sum(len(part[0]) for part in held) >= JUDGED_AT_ONCE:

@@ -21,8 +21,7 @@ class Trial(NamedTuple):
     poison: Array | None
     verdict: Verdict
 
-    def __call__(self, where: Array | slice) -> "Trial":
-        """The part of the trial at these inputs."""
+    def part(self, where: Array | slice) -> "Trial":
         poison = None if self.poison is None else self.poison[where]
         verdict = Verdict(*take(self.verdict, where))
         return Trial(take(self.inputs, where), self.got[where], poison, verdict)
@@ -59,7 +58,7 @@ def in_body(kernel: Kernel, spec: Spec, inputs: Inputs, length: int) -> Trial:
             got, poison = got[:count], None if poison is None else poison[:count]
             parts.append(Trial(block, got, poison, spec.judge(block, got, poison)))
         else:
-            parts.append(trial(kernel, spec, full)(slice(count)))
+            parts.append(trial(kernel, spec, full).part(slice(count)))
     return joined(parts)
 
 
@@ -90,7 +89,7 @@ def in_tails(kernel: Kernel, spec: Spec, aimed: Aimed, length: int) -> Tally:
         body = in_body(kernel, spec, inputs, length)
         order = np.repeat(np.arange(len(body.got)), repeat)
         for index in np.resize(order, (-(-len(order) // size), size)):
-            usual, short = body(index), take(inputs, index)
+            usual, short = body.part(index), take(inputs, index)
             got, poison = run(kernel, spec, short)
             same_poison = np.all(usual.poison == (False if poison is None else poison))
             if same_poison and got.tobytes() == usual.got.tobytes():
@@ -102,7 +101,7 @@ def in_tails(kernel: Kernel, spec: Spec, aimed: Aimed, length: int) -> Tally:
                 if (key := (kind[i], *(x[i : i + 1].tobytes() for x in short))) not in seen:
                     seen.add(key)
                     note = f"at index {i} of an array of {size}, but not in a long array"
-                    tally.merge(Tally.of(spec, *tail(slice(i, i + 1))).noted(note))
+                    tally.merge(Tally.of(spec, *tail.part(slice(i, i + 1))).noted(note))
     tally.tested = 0
     return tally
 

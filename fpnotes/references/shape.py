@@ -49,4 +49,6 @@ PIECES: dict[str, list[Piece]] = {
 
 
 def piece_holding(name: str, a: float, b: float) -> Piece | None:
-    return next((p for p in PIECES.get(name, ()) if p.low <= a <= p.high >= b >= p.low), None)
+    return next(
+        (p for p in PIECES.get(name, ()) if p.low <= min(a, b) and max(a, b) <= p.high), None
+    )
