@@ -11,7 +11,7 @@ from fpnotes.numbers.arrays import type_of, widen, with_poison
 from fpnotes.numbers.domain import domain_ends
 from fpnotes.numbers.encoding import all_values, from_rank, to_rank
 from fpnotes.numbers.environment import ieee_arithmetic
-from fpnotes.numbers.rounding import narrow
+from fpnotes.numbers.rounding import narrow, to_float64
 from fpnotes.numbers.types import F64, Array, FloatType, TypeLike, float_type
 from fpnotes.numbers.ulps import ulp_error
 from fpnotes.references.table import function_for
@@ -49,7 +49,9 @@ def plot_error(
 
     with ieee_arithmetic():
         wide = widen(x)
-        exact = reference.estimate(wide)[1] if screened else np.array(reference.exact(wide), object)
+        exact: Any = reference.estimate(wide)[1] if screened else reference.exact(wide)
+        if not screened and type != F64:  # close enough to draw, and much quicker to measure with
+            exact = np.array([to_float64(value, odd=True) for value in exact])
         plot = ErrorCurves(ax, wide, type)
         for name, got in results.items():
             error = ulp_error(got, exact)

@@ -48,7 +48,7 @@ def round_to(x: Any, type: TypeLike) -> Any:
     elif data.dtype != object:
         result = integers_to_float(data, type)
     else:
-        wide = [_to_float64(exact_value(item), odd=type != F64) for item in data.flat]
+        wide = [to_float64(exact_value(item), odd=type != F64) for item in data.flat]
         result = narrow(np.array(wide).reshape(data.shape), type)
     result = with_poison(result, poison)
     return result[()] if result.ndim == 0 else result
@@ -71,7 +71,8 @@ def exact_value(x: Any) -> Fraction | float:
     if not mantissa:
         return float(x)
     exponent = min(max(exponent + length, -FAR_EXPONENT), FAR_EXPONENT) - length
-    return int(-mantissa if negative else mantissa) * Fraction(2) ** int(exponent)
+    signed, exponent = int(-mantissa if negative else mantissa), int(exponent)
+    return Fraction(signed << max(exponent, 0), 1 << max(-exponent, 0))
 
 
 def spacing(x: Array, type: FloatType) -> Array:
@@ -135,22 +136,25 @@ def literal(x: Any, type: NumberType) -> Array:
     return result
 
 
-def _to_float64(x: Fraction | float, *, odd: bool) -> float:
+def to_float64(x: Fraction | float, *, odd: bool) -> float:
+    """Round to nearest, or to odd if a narrower type comes next."""
     if isinstance(x, float):
         return x
     try:
         nearest = float(x)
     except OverflowError:
         return math.inf if x > 0 else -math.inf
-    if odd and nearest != x and nearest / math.ulp(nearest) % 2 == 0:
-        return math.nextafter(nearest, math.inf if x > nearest else -math.inf)
+    if odd and nearest / math.ulp(nearest) % 2 == 0:
+        top, bottom = nearest.as_integer_ratio()
+        if excess := x.numerator * bottom - top * x.denominator:  # Fraction compares slowly
+            return math.nextafter(nearest, math.inf if excess > 0 else -math.inf)
     return nearest
 
 
 def _round_to_integer(x: Fraction | float, type: IntType) -> int:
     if (isinstance(x, float) and x != 0) or not type.min <= round(x) <= type.max:
         raise ValueError(
-            f"{_to_float64(x, odd=False)} does not fit {type}, which holds {type.min} to "
+            f"{to_float64(x, odd=False)} does not fit {type}, which holds {type.min} to "
             f"{type.max}. To saturate, use fpnotes.kernels.cast.sound."
         )
     return round(x)
