@@ -20,6 +20,7 @@ MARGIN = 3
 FLOOR = 2.0**-100  # what f32 loses to underflow, times any input
 TINY = 2.0**-63  # below it, a square underflows in f32
 IN_PLACE_OF_NAN = 77.7, -33.3, 0.3
+CURABLE = Kind.value | Kind.flush | Kind.infinity  # what more noisy runs may clear
 
 Evaluate = Callable[[Inputs, Steps], list[Array]]  # runs the reference
 
@@ -70,13 +71,13 @@ class Expectation:
 
     def verdict(self, i: int, got: Array, poison: Array | None, runs: int = 0) -> Verdict:
         """On result `i`. Beyond `runs`, noisy runs are paid for only while a value is in doubt."""
-        type, curable = type_of(got), Kind.value | Kind.flush | Kind.infinity
+        type = type_of(got)
         while self.runs < runs:
             self._run_again()
         verdict = judge(got, poison, self.allowed(i, type))
         if not verdict.kinds.any():
             return verdict
-        doubt = np.flatnonzero(has(verdict.kinds, curable | Kind.nan_created * _no_infinity(type)))
+        doubt = np.flatnonzero(has(verdict.kinds, CURABLE | Kind.nan_created * _no_infinity(type)))
         while doubt.size and self.runs < MOST_RUNS:
             self._run_again()
             kinds = judge(got[doubt], None, self.allowed(i, type, doubt)).kinds

@@ -1,9 +1,10 @@
 """Looking for inputs on which a kernel is wrong."""
 
+import math
 import numbers
 from collections.abc import Iterable
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from fpnotes.checking.examples import as_batches, read
 from fpnotes.checking.inputs.elementwise import QUICK_LIMIT
 from fpnotes.checking.judge import Kind, has, waived_kinds
 from fpnotes.checking.progress import progress
-from fpnotes.checking.promise import MILD, first_kept, promise
+from fpnotes.checking.promise import MILD, promise
 from fpnotes.checking.report import Report
 from fpnotes.checking.spec import Spec
 from fpnotes.checking.sweep.tasks import sweep
@@ -23,6 +24,7 @@ from fpnotes.numbers.environment import ieee_arithmetic
 
 SWEEP_LIMIT = 1 << 32
 MOST_EFFORT = 100
+FAINT = 0.25  # what a batch that only just fails takes from a spec's patience
 
 
 def check(
@@ -66,11 +68,7 @@ def check(
     search = Search(kernel, waived, seed, float(effort), given, bool(exhaustive), executor)
     tally = search.run(spec)
     report = conclude(kernel, spec, tally, search.is_exhaustive(spec), given)
-    if report.ok:
-        return report
-    if changes := spec.looser():
-        return replace(report, _advice=first_kept(spec, changes, tally, search.retry))
-    return replace(report, _advice=promise(spec, tally, search.run))
+    return report if report.ok else replace(report, _advice=promise(spec, tally, search.again))
 
 
 @dataclass(frozen=True)
@@ -82,6 +80,7 @@ class Search:
     examples: tuple[Inputs, ...] = ()
     exhaustive: bool = False
     executor: Executor | None = None
+    _stoppers: list[Inputs] = field(default_factory=list)  # what has ended a run early
 
     def run(self, spec: Spec, may_sweep: bool = True, patience: float = 0) -> Tally:
         tally, patience = Tally(self.waived), patience or spec.patience
@@ -92,17 +91,19 @@ class Search:
                 show(done)
                 tally.add(batch, trial := spec.trial(self.kernel, batch))
                 if has(trial.verdict.kinds, ~(self.waived | MILD | Kind.free)).any():
-                    patience -= 0.25 if trial.faint else 1
+                    patience -= FAINT if trial.faint else 1
                 if patience <= 0:
                     tally.stopped = True
+                    self._stoppers[:0] = [e.case.inputs for e in tally.simplest.values()]
                     break
         if self.exhaustive and may_sweep and (spec.size() or 0) > QUICK_LIMIT:
             sweep(self.kernel, spec, tally, self.executor)
         return tally
 
-    def retry(self, spec: Spec, first: list[Inputs]) -> Tally:
-        again = replace(self, waived=self.waived | MILD, examples=(*first, *self.examples))
-        return again.run(spec, patience=0.25)
+    def again(self, spec: Spec, may_sweep: bool = False) -> Tally:
+        """For a promise. A spec that may stop early does so at its first fault."""
+        search = replace(self, examples=(*self._stoppers, *self.examples))
+        return search.run(spec, may_sweep, FAINT if spec.patience < math.inf else 0)
 
     def is_exhaustive(self, spec: Spec) -> bool:
         return self.exhaustive or (spec.size() or np.inf) <= QUICK_LIMIT

@@ -1,7 +1,7 @@
 """The smallest promise that a failing kernel does keep. None is offered that was not tried."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from decimal import ROUND_CEILING, Context
 from itertools import islice
@@ -17,20 +17,19 @@ from fpnotes.numbers.arrays import widen
 from fpnotes.numbers.environment import ieee_arithmetic
 
 Change = dict[str, Any]  # new values for some of a spec's arguments
-Run = Callable[[Spec, bool], Tally]  # the second argument: sweep too, if the check did
-Retry = Callable[[Spec, list[Inputs]], Tally]  # with mild waivers, up to its first fault
+Run = Callable[..., Tally]  # `Search.again`
 
 MILD = Kind.flush | Kind.zero_sign
-MOST_ATTEMPTS = 7
+MOST_ATTEMPTS = 15
 NONE = "It keeps no reasonable promise: mend the kernel."
 
 
 def promise(spec: Spec, tally: Tally, run: Run) -> str:
-    """Tolerances and mild waivers come first, then fewer inputs, and graver waivers last."""
+    """Tolerances and mild waivers come first, then the spec's own ways, and graver waivers last."""
     for change, seen in islice(_attempts(spec, {}, tally, run), MOST_ATTEMPTS):
         text = _kept(spec, change, seen, run, MILD)
         if text and change and tally.swept:  # a sweep is dear, so it comes when all else is well
-            text = _kept(spec, change, run(_changed(spec, change), True), run, MILD)
+            text = _kept(spec, change, run(_changed(spec, change), may_sweep=True), run, MILD)
         if text:
             return text
     rare = [kind for kind in tally.faults if 4 * tally.count(kind) <= tally.count(TESTED)]
@@ -38,38 +37,21 @@ def promise(spec: Spec, tally: Tally, run: Run) -> str:
     return text or NONE
 
 
-def first_kept(spec: Spec, changes: Iterable[Change], tally: Tally, retry: Retry) -> str:
-    """For a spec that lists its own changes. What has failed so far is tried first."""
-    failed = [example.case.inputs for example in tally.simplest.values()]
-    for change in changes:
-        seen = retry(_changed(spec, change), failed)
-        if grave := seen.faults & ~seen.waived:
-            failed = [seen.simplest[kind].case.inputs for kind in grave] + failed
-        elif seen.count(JUDGED) and (change or seen.faults & ~tally.waived):
-            text = _words(change, seen.faults, tally.waived)
-            if [*change] == ["compute"]:
-                text += (
-                    f'\nIt passes with compute="{change["compute"]}": a step may be that narrow.'
-                )
-            return text
-    return NONE
-
-
 def _attempts(spec: Spec, change: Change, seen: Tally, run: Run) -> Iterator[tuple[Change, Tally]]:
-    """The spec as it is, then narrower ones. A narrower domain may show faults of its own."""
+    """The spec as it is, then laxer ones. A narrower domain may show faults of its own."""
     yield change, seen
     with ieee_arithmetic():
         evidence = _evidence(seen)
-        steps = [*_changed(spec, change).narrower(*evidence)] if evidence else []
+        steps = [*_changed(spec, change).laxer(*evidence)] if evidence else []
     for step in (change | step for step in steps if change | step != change):
-        narrower = _changed(spec, step)
-        if not (found := run(narrower, False)).count(JUDGED):
+        laxer = _changed(spec, step)
+        if not (found := run(laxer)).count(JUDGED):
             continue
-        if "domain" not in step:
+        if step.get("domain") == change.get("domain"):
             yield step, found
             continue
         for trial in seen.points:  # its sample is another, but what was seen still counts
-            inside = np.all([axis.holds(x) for axis, x in zip(narrower.axes, trial.inputs)], axis=0)
+            inside = np.all([axis.holds(x) for axis, x in zip(laxer.axes, trial.inputs)], axis=0)
             if inside.any():
                 found.note(Batch(take(trial.inputs, inside)), trial.part(inside))
         yield from _attempts(spec, step, found, run)
@@ -77,7 +59,7 @@ def _attempts(spec: Spec, change: Change, seen: Tally, run: Run) -> Iterator[tup
 
 def _evidence(seen: Tally) -> tuple[Inputs, Inputs] | None:
     """Inputs with faults that no tolerance or mild waiver would cover, and the others."""
-    trials = seen.points or [seen.simplest[kind].case for kind in seen.faults & ~MILD][:1]
+    trials = seen.points or [seen.simplest[k].case for k in seen.faults & ~(MILD | seen.waived)][:1]
     grave = [is_grave(trial, seen.waived) for trial in trials]
     if not any(where.any() for where in grave):  # a spec with no tolerance has other ways
         grave = [has(trial.kinds, Kind.value & ~seen.waived) for trial in trials]
@@ -90,15 +72,14 @@ def _evidence(seen: Tally) -> tuple[Inputs, Inputs] | None:
 def _kept(spec: Spec, change: Change, seen: Tally, run: Run, waivable: Kind) -> str:
     """The promise in words, if a tolerance and these waivers make one."""
     waivable |= seen.waived
-    if seen.faults & ~(waivable | Kind.value):
+    if seen.stopped or seen.faults & ~(waivable | Kind.value):
         return ""
     faults = seen.faults
     if Kind.value in faults & ~waivable:
         for tolerance in _tolerances(spec, seen):
             # A sweep has measured the worst `ulp`, but has only sampled what `atol` it takes.
-            faults = run(
-                _changed(spec, change | tolerance), bool(seen.swept) and "atol" in tolerance
-            ).faults
+            sweeps = bool(seen.swept) and "atol" in tolerance
+            faults = run(_changed(spec, change | tolerance), may_sweep=sweeps).faults
             if not faults & ~waivable:
                 change = change | tolerance
                 faults |= seen.faults & ~Kind.value if seen.swept else 0
@@ -115,6 +96,8 @@ def _words(change: Change, faults: Kind, waived: Kind) -> str:
     if faults & ~waived:
         names = [kind.name for kind in faults | waived]
         lines.append(f"  in check     allow={_python(names if len(names) > 1 else names[0])}")
+    if [*change] == ["compute"]:
+        lines.append(f'It passes with compute="{change["compute"]}": a step may be that narrow.')
     return "\n".join(lines)
 
 

@@ -44,7 +44,7 @@ class Spec:
     """Which inputs to try, and what the right answer is. Make one with `fpnotes.specs`.
 
     A new one needs `title`, `axes`, `batches` and `want`. If it is a dataclass, a failing
-    report may suggest new values for its fields `ulp` and `atol`, and whatever `narrower` gives.
+    report may suggest new values for its fields `ulp` and `atol`, and whatever `laxer` gives.
     """
 
     title: str
@@ -74,13 +74,9 @@ class Spec:
         """Ever simpler cases. `failing(inputs)` gives one of those that fails alike, or None."""
         return iter(())
 
-    def narrower(self, faults: Inputs, passes: Inputs) -> Iterator[dict[str, Any]]:
-        """Changes of its arguments that might leave the faults out, the smallest first."""
+    def laxer(self, faults: Inputs, passes: Inputs) -> Iterator[dict[str, Any]]:
+        """Changes of its arguments that might be rid of the faults, the smallest first."""
         return iter(())
-
-    def looser(self) -> Iterator[dict[str, Any]] | None:
-        """In place of a search for a promise: changes of its arguments, the smallest first."""
-        return None
 
     def shown(self, case: Trial, kind: Kind) -> Shown | None:
         """In place of the usual words for an example."""

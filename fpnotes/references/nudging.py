@@ -181,6 +181,17 @@ class Noise(Steps):
 active = ContextVar[Steps | None]("steps", default=None)
 
 
+class Operand(int):
+    """Stands, among a step's arguments, for the operand of this number."""
+
+
+def mapped(change: Callable[[Any], Any], x: Any) -> Any:
+    """`x` changed, or else its items, however deep in tuples and lists."""
+    if not isinstance(x, tuple | list):
+        return change(x)
+    return getattr(x, "_make", type(x))([mapped(change, item) for item in x])
+
+
 def _only_moves(operands: list[Array], results: list[Array]) -> bool:
     """Does a step only copy values, as sorting and indexing do? A few results tell."""
     for x in results if operands else ():

@@ -9,7 +9,7 @@ import numpy as np
 
 from fpnotes.numbers.rounding import round_to
 from fpnotes.numbers.types import F32, Array, FloatType, NumberType, number_type
-from fpnotes.references.nudging import ROLES, Steps, active
+from fpnotes.references.nudging import ROLES, Operand, Steps, active, mapped
 
 _PRODUCTS = re.compile("mat|dot|inner|einsum|convolve|correlate")
 _REDUCING = {"add": "sum", "logaddexp": "log chain", "logaddexp2": "log chain"}
@@ -80,7 +80,7 @@ class Watched(np.ndarray):
 def watched(x: Any) -> Any:
     if type(x) is np.ndarray or isinstance(x, np.generic):
         return np.asarray(x).view(Watched)
-    return _each(watched, x) if isinstance(x, tuple | list) else x
+    return mapped(watched, x) if isinstance(x, tuple | list) else x
 
 
 def without_nan(x: Array, type: NumberType) -> Array:
@@ -100,8 +100,6 @@ def _step(name: str, role: str, function: Callable[..., Any], args: Any, kwargs:
     mixed = _PRODUCTS.search(name) and any(_is_float(x.dtype) for x in _arrays(args))
 
     def take(x: Any) -> Any:
-        if isinstance(x, tuple | list):
-            return _each(take, x)
         if not isinstance(x, float | np.ndarray | np.generic):
             return x
         array = np.asarray(x)
@@ -115,17 +113,13 @@ def _step(name: str, role: str, function: Callable[..., Any], args: Any, kwargs:
             steps.strangers.append(array)
             array = steps.given(array)
         operands.append(array)
-        return _Operand(len(operands) - 1)
+        return Operand(len(operands) - 1)
 
-    args, names, values = take(args), [*kwargs], take([*_widened(kwargs).values()])
+    taken = mapped(take, [args, [*_widened(kwargs).values()]])
 
     def run(operands: Sequence[Array]) -> Any:
-        def put(x: Any) -> Any:
-            if isinstance(x, _Operand):
-                return operands[x]
-            return _each(put, x) if isinstance(x, tuple | list) else x
-
-        result = function(*put(args), **dict(zip(names, put(values))))
+        args, values = mapped(lambda x: operands[x] if isinstance(x, Operand) else x, taken)
+        result = function(*args, **dict(zip(kwargs, values)))
         return np.asarray(result) if isinstance(result, np.generic) else result
 
     def floats(result: Any) -> list[Array]:
@@ -134,14 +128,6 @@ def _step(name: str, role: str, function: Callable[..., Any], args: Any, kwargs:
     result = steps.step(name, role, run, operands, floats)
     steps.complex |= any(x.dtype.kind == "c" for x in _arrays(result))
     return watched(result)
-
-
-class _Operand(int):
-    """Stands, among a step's arguments, for the operand of this number."""
-
-
-def _each(change: Callable[[Any], Any], items: Any) -> Any:
-    return getattr(items, "_make", type(items))(map(change, items))
 
 
 def _arrays(result: Any) -> list[Any]:

@@ -14,7 +14,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fpnotes.numbers.types import Array, number_type
-from fpnotes.references.nudging import ROLES, Steps
+from fpnotes.references.nudging import ROLES, Operand, Steps, mapped
 from fpnotes.references.numpy_steps import without_nan
 
 aten = torch.ops.aten
@@ -65,33 +65,21 @@ class _Watching(TorchDispatchMode):
         operands: list[Array] = []
 
         def take(x: Any) -> Any:
-            if isinstance(x, list | tuple):
-                return [take(item) for item in x]
             if isinstance(x, float) and torch.Tag.pointwise in op.tags:
                 return float(self.steps.given(np.array(x)))
             if not (isinstance(x, torch.Tensor) and x.is_floating_point()):
                 return x
             operands.append(_wide(x).detach().resolve_neg().numpy())
-            return _Operand(len(operands) - 1)
+            return Operand(len(operands) - 1)
 
         def run(operands: Sequence[Array]) -> Any:
-            def put(x: Any) -> Any:
-                if isinstance(x, _Operand):
-                    return torch.from_numpy(operands[x])
-                return [put(item) for item in x] if isinstance(x, list) else x
-
-            given = put(taken)
-            result = (
-                op(given[0].clone(), *given[1:], **kwargs) if in_place else op(*given, **kwargs)
-            )
+            tensors = [*map(torch.from_numpy, operands)]
+            given = mapped(lambda x: tensors[x] if isinstance(x, Operand) else x, taken)
+            result = op(*[x.clone() for x in given[:in_place]], *given[in_place:], **kwargs)
             return _wide(result) if getattr(result, "dtype", None) == torch.float32 else result
 
-        taken = take(args)
+        taken = mapped(take, args)
         return self.steps.step(name, role, run, operands, _floats)
-
-
-class _Operand(int):
-    """Stands, among a step's arguments, for the operand of this number."""
 
 
 @cache

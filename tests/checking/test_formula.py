@@ -119,6 +119,24 @@ def test_a_failure_is_small_and_what_it_says_can_be_pasted():
     assert report.plot().get_title("left").startswith("FAILED")
 
 
+def test_only_a_range_that_was_worked_out_is_shown():
+    spec = specs.formula(lambda x: (x + 1000) - 1000, "f32[n]", domain=(1, 2))
+    assert "allowed" not in repr(fp.check(lambda x: x * nan, spec, effort=0.05).findings)
+    assert "allowed" in repr(fp.check(lambda x: x * 2, spec, effort=0.05).findings)
+
+
+def test_a_waiver_is_offered_only_if_the_whole_check_has_run():
+    spec = specs.formula(lambda x: x, "f32[n]", domain=(1, 2))
+
+    def nan_at(*lengths):
+        return lambda x: x * (nan if len(x) in lengths else 1)
+
+    assert 'allow="nan_created"' in repr(fp.check(nan_at(7), spec, effort=0.05))
+    assert fp.check(nan_at(7), spec, effort=0.05, allow="nan_created")
+    report = repr(fp.check(nan_at(129, 515), spec, effort=0.1))
+    assert "stopped early" in report and "mend the kernel" in report
+
+
 def calls_of(*arguments, effort=0.2, **options):
     seen = []
 

@@ -46,7 +46,7 @@ class CastSpec(Elementwise):
         left_out = self.overflow is None and self._convert(inputs[0]).outside
         return ~(left_out | (np.isnan(widen(inputs[0])) & (self.nan is None)))
 
-    def narrower(self, faults: Inputs, passes: Inputs) -> Iterator[dict[str, Any]]:
+    def laxer(self, faults: Inputs, passes: Inputs) -> Iterator[dict[str, Any]]:
         nan, outside = np.isnan(widen(faults[0])), self._convert(faults[0]).outside
         change: dict[str, Any] = {"nan": None} if nan.any() else {}
         inside = ~(nan | outside)

@@ -108,24 +108,16 @@ class Formula(Spec):
             else:
                 return
 
-    def looser(self) -> Iterator[dict[str, Any]]:
-        types = [str(argument.type) for argument in self.arguments]
-        own = sorted({"bf16", "f16"} & {*types})[:1]
-        changes: list[dict[str, Any]] = [{}]
-        changes += [
-            {"compute": t}
-            for t in ["f32", *(own or ["tf32", "bf16"])]
-            if PRECISIONS[t] < PRECISIONS[self.compute]
-        ]
-        changes += [{"atol": atol} for atol in (1e-6, 1e-4) if atol > self.atol]
-        yield from changes
+    def laxer(self, faults: Inputs, passes: Inputs) -> Iterator[dict[str, Any]]:
+        own = sorted({"bf16", "f16"} & {str(argument.type) for argument in self.arguments})[:1]
+        for compute in ["f32", *(own or ["tf32", "bf16"])]:
+            if PRECISIONS[compute] < PRECISIONS[self.compute]:
+                yield {"compute": compute}
+        yield from ({"atol": atol} for atol in (1e-6, 1e-4) if atol > self.atol)
         for end in LARGEST, 8:
-            domain = [
-                old or ((-end, end) if isinstance(a.type, FloatType) else None)
-                for a, old in zip(self.arguments, self.domain)
-            ]
-            if domain != list(self.domain):
-                yield from ({"domain": domain} | change for change in changes)
+            usual = [(-end, end) if isinstance(a.type, FloatType) else None for a in self.arguments]
+            if (domain := [old or new for old, new in zip(self.domain, usual)]) != [*self.domain]:
+                yield {"domain": domain}
 
     def shown(self, case: Trial, kind: Kind) -> Shown:
         return words.shown(case, kind, self.arguments, self.reference.names)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fpnotes.checking.allowance import FLOOR, Expectation
+from fpnotes.checking.allowance import CURABLE, FLOOR, Expectation
 from fpnotes.checking.examples import as_python
 from fpnotes.checking.inputs.shapes import Argument, described
 from fpnotes.checking.inputs.tensors import LAYOUTS, Draw
@@ -111,7 +111,7 @@ def shown(case: Trial, kind: Kind, arguments: Sequence[Argument], names: list[st
         f"got    {decimal(fault.got)}",
         f"want   {_number(fault.want)}",
     ]
-    if np.isfinite(fault.want):
+    if np.isfinite(fault.want) and kind & CURABLE:  # for the rest, no range was worked out
         lines[-1] += f", allowed {_number(fault.low)} to {_number(fault.high)}"
     return Shown(fault.got, fault.want, lines)
 

@@ -84,7 +84,7 @@ class FunctionSpec(Elementwise):
         except (ValueError, ArithmeticError):  # a user's function need not be defined at 0
             return None
 
-    def narrower(self, faults: Inputs, passes: Inputs) -> Iterator[dict[str, Any]]:
+    def laxer(self, faults: Inputs, passes: Inputs) -> Iterator[dict[str, Any]]:
         if domain := sound_range(self.axes, faults, passes):
             yield {"domain": domain}
 

@@ -169,7 +169,7 @@ class Softmax(RoundedRows):
     def function(self) -> functions.RowFunction:
         return functions.SOFTMAXES[self.masked_row]
 
-    def narrower(self, faults: Inputs, passes: Inputs) -> Iterator[dict[str, Any]]:
+    def laxer(self, faults: Inputs, passes: Inputs) -> Iterator[dict[str, Any]]:
         if (widen(faults[0]) == -np.inf).all():
             yield {"masked_row": "nan" if self.masked_row == "zeros" else "zeros"}
 

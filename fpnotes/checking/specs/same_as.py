@@ -55,7 +55,7 @@ class SameAs(_Reference, Elementwise):
         want = self.want(Batch(inputs))
         return with_poison(want.value, want.free)
 
-    def narrower(self, faults: Inputs, passes: Inputs) -> Iterator[dict[str, Any]]:
+    def laxer(self, faults: Inputs, passes: Inputs) -> Iterator[dict[str, Any]]:
         if found := sound_range(self.axes, faults, passes):
             ends = [np.clip(found, *widen(axis.ends)).tolist() for axis in self.axes]
             yield {"domain": list(map(tuple, ends))}
