@@ -107,7 +107,7 @@ class TorchKernel:
         for item in results:
             if not is_tensor(item):
                 raise TypeError(
-                    f"{self.name} has to return a tensor or a tuple of them, not "
+                    f"{self.name} has to return a tensor or a flat tuple of them, not "
                     f"{type(item).__name__}"
                 )
         return result if is_tensor(result) else results

@@ -21,6 +21,7 @@ Run = Callable[..., Tally]  # `Search.again`
 
 MILD = Kind.flush | Kind.zero_sign
 MOST_ATTEMPTS = 15
+_BEWARE = "Unless a step is that narrow, this only hides a bug."
 NONE = "It keeps no reasonable promise: mend the kernel."
 
 
@@ -97,7 +98,7 @@ def _words(change: Change, faults: Kind, waived: Kind) -> str:
         names = [kind.name for kind in faults | waived]
         lines.append(f"  in check     allow={_python(names if len(names) > 1 else names[0])}")
     if [*change] == ["compute"]:
-        lines.append(f'It passes with compute="{change["compute"]}": a step may be that narrow.')
+        lines.append(f'It passes with compute="{change["compute"]}". {_BEWARE}')
     return "\n".join(lines)
 
 

@@ -1,5 +1,6 @@
 """What a check has seen so far. It does not depend on the order in which trials are added."""
 
+import math
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
@@ -143,7 +144,7 @@ def tradeoffs(verdict: Verdict) -> list[int]:
         chosen.append(int((gap if beyond.all() else np.where(beyond, gap, -1)).argmax()))
         if (error := verdict.error[chosen[-1]]) > reasonable(verdict.got)[0]:
             break
-        beyond &= verdict.error > 2 ** np.ceil(np.log2(max(error, 1)))
+        beyond &= verdict.error > 1 << (math.ceil(max(error, 1)) - 1).bit_length()
     return chosen
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fpnotes.numbers.types import F32, Array
+from fpnotes.references.exactness import is_exact
 
 
 class Precision(NamedTuple):
@@ -26,9 +27,10 @@ PRECISIONS = {
 }
 
 # NumPy's and torch's names for steps. Any other elementwise step counts as transcendental.
+JUMPS = """rint round floor ceil trunc equal not_equal less less_equal greater greater_equal
+    eq ne lt le gt ge """
 EXACT = """maximum minimum fmax fmin absolute abs fabs negative neg positive sign sgn signbit
-    copysign clip clamp clamp_min clamp_max where clone rint round floor ceil trunc equal not_equal
-    less less_equal greater greater_equal eq ne lt le gt ge isnan isinf isfinite isneginf isposinf
+    copysign clip clamp clamp_min clamp_max where clone isnan isinf isfinite isneginf isposinf
     masked_fill relu nan_to_num frexp ldexp conjugate logical_and logical_or logical_not amax amin
     max min empty_like new_empty full_like ones_like new_ones new_full fill copy pad constant_pad_nd
     index_fill scatter"""
@@ -44,7 +46,7 @@ LOG_CHAINS = "logcumsumexp"
 ROLES = {
     name: role
     for role, names in [
-        ("exact", EXACT),
+        ("exact", JUMPS + EXACT),
         ("addition", ADDITIONS),
         ("arithmetic", ARITHMETIC),
         ("sum", SUMS),
@@ -55,6 +57,8 @@ ROLES = {
 }
 _FLOAT64_RANGE = {"exp": 700, "expm1": 700, "exp2": 1000, "sigmoid": 700, "expit": 700}
 _HUGE = 1e300
+_JUMPS = {*JUMPS.split(), "remainder", "fmod", "floor_divide"}
+REALLY_ROUNDED = 8  # the number of that run
 
 Run = Callable[[Sequence[Array]], Any]  # does a step, on other values of its float64 operands
 Floats = Callable[[Any], list[Array]]  # the float64 arrays in what a step gave, to be changed
@@ -71,10 +75,12 @@ class Steps:
         self.strangers: list[Array] = []  # floats that no step of ours made
         self.opaque: set[str] = set()  # steps whose insides are hidden
         self.complex = False  # such steps are not nudged
+        self.jumps = False  # a float is compared or rounded
 
     def step(self, name: str, role: str, run: Run, operands: list[Array], floats: Floats) -> Any:
         result = run(operands)
         self.sizes += [x.size for x in floats(result)]
+        self.jumps |= name in _JUMPS and bool(operands)
         if role == "unknown" and not _only_moves(operands, floats(result)):
             self.opaque.add(name)
         return result
@@ -107,25 +113,38 @@ class Noise(Steps):
 
     Every other run has a `gain` of 3, so that it reaches the jumps that a tripled nudge would
     reach. In every third, equal values get equal nudges, as they would from a real rounding.
+    One run does round: no random nudge absorbs all of `x`, as `x - 1e9` does.
+    Given `jumps`, steps that are exact stay so; `is_exact` explains `counts`.
     """
 
     is_plain = False
 
-    def __init__(self, precision: Precision, run: int) -> None:
+    def __init__(self, precision: Precision, run: int, jumps: bool, counts: bool) -> None:
         super().__init__()
+        self.jumps, self.counts, self.real = jumps, counts, run == REALLY_ROUNDED
         self.precision, self.random = precision, np.random.default_rng(run)
         self.gain, self.alike, self.side = (1, 3)[run % 2], run % 3 == 2, run % 2
 
     def step(self, name: str, role: str, run: Run, operands: list[Array], floats: Floats) -> Any:
         if role == "exact" or role == "unknown" and not operands:
             return run(operands)
+        result = self._nudged(name, role, run, operands, floats)
+        if self.jumps and "chain" not in role:
+            least = self.precision.underflow * 2**self.precision.bits
+            for x, plain in zip(floats(result), floats(run(operands))):
+                held = ~self._was_rounded(plain) & ((abs(plain) > least) | (plain == 0))
+                np.copyto(x, plain, where=held & is_exact(name, role, operands, plain, self.counts))
+        return result
+
+    def _nudged(self, name: str, role: str, run: Run, operands: list[Array], floats: Floats) -> Any:
         if not operands:  # it takes integers
             role = "arithmetic"
         if role == "sum":
             return self._sum(run, operands, floats)
         terms = max((max(x.shape, default=1) for x in operands), default=1)
         if role == "unknown":
-            if _only_moves(operands, floats(result := run(operands))):
+            # The average of a constant looks like a copy.
+            if "avg" not in name and _only_moves(operands, floats(result := run(operands))):
                 return result
             operands = [self.given(x, terms) for x in operands]
         elif role not in ("addition", "arithmetic"):
@@ -169,6 +188,11 @@ class Noise(Steps):
 
     def _nudge(self, x: Array, magnitude: Any, terms: Any = 0, rounds: bool = True) -> Array:
         bits, underflow = self.precision
+        if self.real:
+            fraction, exponent = np.frexp(np.nan_to_num(x, posinf=0, neginf=0).clip(-_HUGE, _HUGE))
+            return (
+                np.ldexp(np.rint(fraction * 2.0**bits) * 2.0**-bits - fraction, exponent) * rounds
+            )
         size = np.fmin(magnitude, _HUGE)
         relative = self.gain * (rounds * 2.0 ** (1 - bits) + terms * 2.0 ** -max(bits, 24))
         size = size * relative + np.minimum(size, underflow)

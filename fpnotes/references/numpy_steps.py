@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fpnotes.numbers.rounding import round_to
-from fpnotes.numbers.types import F32, Array, FloatType, NumberType, number_type
+from fpnotes.numbers.types import F32, F64, Array, FloatType, NumberType, number_type
 from fpnotes.references.nudging import ROLES, Operand, Steps, active, mapped
 
 _PRODUCTS = re.compile("mat|dot|inner|einsum|convolve|correlate")
@@ -71,6 +71,8 @@ class Watched(np.ndarray):
         """For `fp.round_to`. What the type cannot hold goes on as it is, in float64."""
         if type == F32:
             return self.astype(np.float32)
+        if steps := active.get():
+            steps.jumps = True
         x = np.asarray(self)
         unfit = _unfit(x, type) if _is_float(x.dtype) else np.False_
         rounded = round_to(np.where(unfit, 0, x) if unfit.any() else x, type)
@@ -85,7 +87,8 @@ def watched(x: Any) -> Any:
 
 def without_nan(x: Array, type: NumberType) -> Array:
     """A conversion may make anything of what its type cannot hold, so noisy runs try both ends."""
-    steps = active.get()
+    if (steps := active.get()) and type not in (F32, F64):
+        steps.jumps = True
     if not steps or steps.is_plain or not (unfit := _unfit(x, type)).any():
         return x
     return np.where(unfit, (max(type.min, -(2.0**62)), min(type.max, 2.0**62))[steps.side], x)

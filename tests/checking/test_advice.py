@@ -9,6 +9,8 @@ import torch.nn.functional as F
 
 import fpnotes as fp
 from fpnotes import specs
+from fpnotes.checking.judge import Kind, Verdict
+from fpnotes.checking.tally import tradeoffs
 from fpnotes.kernels import cast, exp, narrow, softmax
 from fpnotes.kernels.reduce import fold
 from tests.judges import kinds, planted, rounded
@@ -99,6 +101,12 @@ def test_a_promise_keeps_the_waivers_and_holds_for_what_only_a_sweep_finds():
 )
 def test_a_wrong_kernel_gets_no_promise(kernel, spec):
     assert str(fp.check(kernel, spec)).endswith("It keeps no reasonable promise: mend the kernel.")
+
+
+def test_an_error_a_hair_above_a_power_of_two_ends():
+    error = np.array([np.nextafter(2.0**21, np.inf), 3])
+    verdict = Verdict(error, error, np.full(2, Kind.value, np.uint8), error, error, error < 0)
+    assert tradeoffs(verdict) == [0]
 
 
 def test_the_printed_worst_error_leaves_out_what_was_waived_or_passed_by_atol():

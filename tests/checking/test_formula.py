@@ -92,6 +92,81 @@ def test_a_stable_formula_demands_a_stable_kernel():
     passes(naive, specs.formula(np.expm1, "f32[n]", atol=3e-7))
 
 
+def window(s, width=4):
+    i = torch.arange(len(s)).float()
+    far = (i[:, None] - i).abs() >= width
+    return s.masked_fill(far, -inf).softmax(-1)
+
+
+def positions(mask, first=1):
+    return (mask.astype(f32).cumsum(-1) - first).astype(np.int64)
+
+
+def exponent(x):
+    return np.floor(np.log2(abs(x).astype(f32).max(-1))).astype(np.int8)
+
+
+def half_away(x):
+    return np.trunc((y := x.astype(f32) * 4) + np.copysign(0.5, y)).astype(np.int8)
+
+
+@pytest.mark.parametrize(
+    "right, wrong, argument, domain",
+    [
+        (fp.from_torch(window), fp.from_torch(lambda s: window(s, 5)), "f32[n,n]", (-9, 9)),
+        (positions, lambda mask: positions(mask, 2), "i1[m,n]", None),
+        (lambda x: np.rint(x * 4).astype(np.int8), half_away, "f16[n]", (-30, 30)),
+        (exponent, lambda x: exponent(x.astype(f32) * f32(0.999999)), "bf16[m,4]", (0.1, 99)),
+    ],
+)
+def test_an_exact_step_does_not_blur_a_later_jump(right, wrong, argument, domain):
+    passes(right, spec := specs.formula(right, argument, domain=domain))
+    assert fails(wrong, spec)
+
+
+def test_data_that_happen_to_be_whole_are_not_taken_for_counts():
+    def kernel(x):
+        return np.cumsum(x / f32(len(x)))[-1], x > 0
+
+    spec = specs.formula(lambda x: (x.sum() / len(x), x > 0), "f32[n]", domain=(-9, 9))
+    passes(kernel, spec, examples=[([1] * 5000,)])
+
+    def formula(x):
+        return np.rint(x * 127 / abs(x).max()).astype(np.int8)
+
+    for code in 63, 64:
+        assert not kinds(formula, [1, 2], np.int8([code, 127]))
+    assert kinds(formula, [1, 2], np.int8([62, 127]))
+
+
+def test_a_mask_that_absorbs_the_logits_is_allowed_to():
+    def masked(s, keep, low=-1e9):
+        return (s + (1 - keep.to(s.dtype)) * low).softmax(-1)
+
+    spec = specs.formula(fp.from_torch(masked), "f32[m,n]", "i1[m,n]", domain=[(-9, 9), None])
+    passes(fp.from_torch(masked), spec, examples=[([np.linspace(-9, 9, 99).tolist()], [[0] * 99])])
+    assert fails(fp.from_torch(lambda s, keep: masked(s, keep, -10)), spec)
+
+
+def test_the_longest_rows_get_labels_past_16_bits():
+    options = {"domain": [None, (0, "n-1")]}
+    spec = specs.formula(lambda x, label: x[label], "f32[n]", "i64", **options)
+    passes(lambda x, label: x[label], spec)
+    assert all(fails(lambda x, label: x[label & 0xFFFF], spec, seed) for seed in range(3))
+
+
+class Running(torch.nn.BatchNorm1d):
+    def forward(self, x):
+        return super().forward(x), self.running_var
+
+
+@pytest.mark.parametrize("module", [torch.nn.Dropout(0.1), Running(4)])
+def test_a_formula_that_is_random_or_keeps_state_is_refused(module):
+    with pytest.raises(ValueError, match="two answers"):
+        passes(lambda x: x, specs.formula(fp.from_torch(module), "f32[m+1,4]"))
+    passes(kernel := fp.from_torch(module.eval()), specs.formula(kernel, "f32[m+1,4]"))
+
+
 def test_a_report_says_when_it_judged_loosely():
     spec = specs.formula(lambda x: (x + 1e9) - 1e9, "f32[n]", domain=(-1, 1))
     assert "almost anything would pass" in repr(passes(lambda x: -x, spec))

@@ -41,6 +41,7 @@ def in_place(x, w):
     return x
 
 
+SMALL = {"domain": (-9, 9)}
 SHORT = {"sizes": {"m": (1, 3)}}
 NUMPY = {
     "einsum": (lambda a, b: np.einsum("ik,jk->ij", a, b), "f32[m,k] f32[n,k]"),
@@ -150,6 +151,7 @@ TORCH = {
     "a tuple": (lambda x: torch.std_mean(x, -1, correction=0), "f32[m,n]", {"domain": (-9, 9)}),
     "normalize": (lambda x: F.normalize(x), "f32[m,n]"),
     "logsumexp": (lambda x: x.logsumexp(-1), "f32[m,n]"),
+    "interpolate": (lambda x: F.interpolate(x, (5, 7), mode="bilinear"), "f32[1,1,h,w]", SMALL),
     "a loss": (lambda x, y: F.mse_loss(x, y), "f32[m,n] f32[m,n]"),
 }
 
@@ -166,6 +168,12 @@ def test_torch(name):
 def test_torch_backward(name, grad):
     function, arguments = TORCH[name]
     judged(fp.from_torch(function, backward=True), f"{arguments} f32{grad}")
+
+
+def test_the_average_of_a_constant_is_not_taken_for_a_copy():
+    spec = specs.formula(fp.from_torch(lambda x: F.avg_pool1d(x, 103)), "f32[1,103]")
+    passes(lambda x: x.cumsum(-1)[:, -1:] / 103, spec, examples=[([[-5.3] * 103],)])
+    assert fails(lambda x: x.cumsum(-1)[:, -2:-1] / 102, spec)
 
 
 def test_a_module_is_widened_in_a_copy():

@@ -78,6 +78,7 @@ FOR_THE_LONGEST = [*FAMILIES][:4]
 # Where in its range an integer lies, from 0 to 1. In the other families it is anywhere.
 _INTEGERS: dict[str, Callable[[Array], Any]] = {
     "one constant": lambda u: u * 0 + 1,
+    "values near 100": lambda u: 1 - u / 32,  # labels past 16 bits, in the longest rows
     "very negative values": lambda u: u * 0,
     "positive values": lambda u: 0.5 + u / 2,
     "huge values": lambda u: 1 - u / 16,

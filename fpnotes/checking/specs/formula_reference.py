@@ -74,7 +74,7 @@ class Reference:
                     f"result {i} of the reference is {type}, which is too narrow to judge by. It "
                     "gets float64: leave out the last conversion, so that it returns float64 too."
                 )
-            x = _wide(x)
+            x = _wide(x).copy()  # it may be a module's buffer
             if x.dtype == float and not isinstance(result, Watched):
                 steps.strangers.append(x)
                 x = steps.given(x, terms)
@@ -85,7 +85,13 @@ class Reference:
         self, sample: Callable[[Sizes, int], Inputs], least: Sizes, free: list[str]
     ) -> Habits:
         def probe(sizes: Sizes, seed: int = 0) -> Steps:
-            self.evaluate(sample(sizes, seed), steps := Steps())
+            results = self.evaluate(inputs := sample(sizes, seed), steps := Steps())
+            for a, b in zip(results, self.evaluate(inputs, Steps())):
+                if a.shape != b.shape or not np.allclose(a, b, 1e-6, 1e-9, equal_nan=True):
+                    raise ValueError(
+                        "the reference gave two answers for one input, so it is random or keeps "
+                        "state. Call .eval() on a module, and pass random numbers as arguments."
+                    )
             return steps
 
         base, growth = probe(least), {}
