@@ -252,9 +252,18 @@ def test_effort_scales_the_calls():
     assert 5 < len(calls_of("f32[n]", effort=1)) / len(calls_of("f32[n]", effort=0.1)) < 15
 
 
-def test_a_square_is_never_made_of_the_longest_size():
-    spec = specs.formula(lambda x: x[:, None] * x, "f32[n]")
+@pytest.mark.parametrize("shapes", ["n n", "n+1 n+1", "n n+t", "2*n-1 n"])
+def test_a_square_is_never_made_of_the_longest_size(shapes):
+    spec = specs.formula(lambda x, y: x[:, None] * y, *(f"f32[{n}]" for n in shapes.split()))
     assert max(draw.sizes["n"] for draw in spec.batches(0, 1).draws) == 515
+
+
+def test_a_heavy_square_still_gets_a_size_that_bf16_cannot_count_to():
+    def formula(x):
+        return (x[:, :, None] * x[:, None]).sum(-1)
+
+    spec = specs.formula(formula, "f32[8,n]")
+    assert max(draw.sizes["n"] for draw in spec.batches(0, 1).draws) == 259
 
 
 def test_prepared_inputs_stay_valid_while_they_shrink():

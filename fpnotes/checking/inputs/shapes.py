@@ -16,6 +16,7 @@ from fpnotes.numbers.types import Array, NumberType, number_type
 Sizes = dict[str, int]
 SIZES = (1, 2, 3, 7, 16, 33, 64, 129, 515, 4099)
 LONGEST = 70001  # more than f16 can count
+PAST_BF16 = 259  # more than bf16 can count, where 515 is too much
 MOST_ELEMENTS = 1 << 26  # in one argument
 HEAVIEST = 1 << 20  # elements in one step, where the sizes are ours to choose
 
@@ -162,6 +163,7 @@ def plans(
     """Each size of each name, beside short ones of the others; then all of middle size at once."""
     least, found = smallest(arguments, given), []
     light = max(HEAVIEST // 16, weigh(least))
+    heavy = max(HEAVIEST, 4 * light)
 
     def beside(fixed: Sizes, wanted: Sequence[int]) -> Sizes:
         sizes = least | fixed
@@ -174,8 +176,10 @@ def plans(
     for name in least:
         for size in given.get(name, (*SIZES, LONGEST)):
             sizes = beside({name: size}, (2, 3, 7, 16) if size < 515 else (2, 3))
-            if name in given or weigh(sizes) <= max(HEAVIEST, 4 * light):
+            if name in given or weigh(sizes) <= heavy:
                 found.append(sizes)
+            elif size == 515 and weigh(shorter := sizes | {name: PAST_BF16}) <= heavy:
+                found.append(shorter)
     found += [least, beside({}, (33, 64)), beside({}, (33, 129))]
     if math.prod(map(len, given.values())) > 1:
         found.append(least | {name: max(sizes) for name, sizes in given.items()})

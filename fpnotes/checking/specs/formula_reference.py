@@ -18,7 +18,7 @@ from fpnotes.numbers.types import F64, Array, FloatType
 from fpnotes.references.nudging import Steps, active
 from fpnotes.references.numpy_steps import Watched, watched
 
-PROBE = 37  # a prime, so that its power in an array's size shows how that grows
+PROBE = 37  # this size and twice it show how each step grows
 STEP = 300  # one step in a Python loop costs about as much as so many elements
 
 
@@ -102,9 +102,12 @@ class Reference:
             for a, b in zip(first.strangers, second.strangers)
         )
         for name in free:
-            sizes = probe(least | {name: PROBE}).sizes
-            powers = [sum(size % PROBE**p == 0 for p in (1, 2, 3)) for size in sizes if size]
-            growth[name] = {(size / PROBE**p, p) for size, p in zip(filter(None, sizes), powers)}
+            sizes, doubled = (probe(least | {name: n}).sizes for n in (PROBE, 2 * PROBE))
+            pairs = zip(sizes, doubled)
+            if len(sizes) != len(doubled):  # a loop: only the largest steps can be paired
+                pairs = zip([max(sizes, default=0)], [max(doubled, default=0)])
+            powers = [(b, math.ceil(math.log2(b / a) - 0.1)) for a, b in pairs if a and b >= a]
+            growth[name] = {(size / (2 * PROBE) ** power, power) for size, power in powers}
             if (looped := len(sizes) - len(base.sizes)) >= PROBE - 1:
                 growth[name].add((STEP * looped / PROBE / max(math.prod(roomy.values()), 1), 1))
             if escapes:  # it may hold a square that we cannot see
