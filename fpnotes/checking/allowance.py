@@ -13,7 +13,6 @@ from fpnotes.checking.spec import flushed
 from fpnotes.numbers.arrays import type_of, widen
 from fpnotes.numbers.rounding import narrow, spacing, to_precision
 from fpnotes.numbers.types import Array, FloatType, NumberType
-from fpnotes.references.exactness import is_whole
 from fpnotes.references.nudging import Noise, Precision, Steps, Underflow
 
 MOST_RUNS = 48
@@ -53,15 +52,16 @@ class Allowed(Want):
 class Expectation:
     """The results of one call, as flat arrays, and what the noisy runs so far have shown."""
 
-    def __init__(self, evaluate: Evaluate, inputs: Inputs, precision: Precision, atol: float):
+    def __init__(
+        self, evaluate: Evaluate, inputs: Inputs, precision: Precision, atol: float, counts: bool
+    ):
         self.evaluate, self.inputs, self.precision, self.atol = evaluate, inputs, precision, atol
         results = evaluate(inputs, plain := Steps())
         self.shapes, self.values = [x.shape for x in results], [x.ravel() for x in results]
         self.low, self.high = ([x.copy() for x in self.values] for _ in "lh")
         self.spread, self.runs = [np.zeros(x.size) for x in self.values], 0
         sizes = [abs(widen(x)) for x in inputs if isinstance(type_of(x), FloatType)]
-        self.jumps = plain.jumps
-        self.counts = not any(x.any() and is_whole(x).all() for x in sizes)
+        self.jumps, self.counts = plain.jumps, counts
         self.infinite = any(np.isinf(x).any() for x in sizes)
         self.tiny = any(((x > 0) & (x < TINY)).any() for x in sizes)
         self.free = [np.isnan(x) for x in self.values]

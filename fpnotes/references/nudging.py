@@ -28,7 +28,7 @@ PRECISIONS = {
 
 # NumPy's and torch's names for steps. Any other elementwise step counts as transcendental.
 JUMPS = """rint round floor ceil trunc equal not_equal less less_equal greater greater_equal
-    eq ne lt le gt ge """
+    eq ne lt le gt ge bucketize searchsorted digitize """
 EXACT = """maximum minimum fmax fmin absolute abs fabs negative neg positive sign sgn signbit
     copysign clip clamp clamp_min clamp_max where clone isnan isinf isfinite isneginf isposinf
     masked_fill relu nan_to_num frexp ldexp conjugate logical_and logical_or logical_not amax amin

@@ -20,7 +20,7 @@ from fpnotes.references.numpy_steps import without_nan
 aten = torch.ops.aten
 _COMPOSITE = re.compile(
     "backward|norm|softmax|elu|silu|mish|glu|softplus|log_sigmoid|logsumexp|logit|xlog|hard"
-    "|loss|entropy|^b?add[bcmr]|lerp|dist|upsample|grid_sampler|adaptive_avg"
+    "|loss|entropy|^b?add[bcmr]|lerp|dist|upsample|grid_sampler|adaptive_avg|linspace"
 )
 
 

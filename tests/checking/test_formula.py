@@ -116,12 +116,42 @@ def half_away(x):
         (fp.from_torch(window), fp.from_torch(lambda s: window(s, 5)), "f32[n,n]", (-9, 9)),
         (positions, lambda mask: positions(mask, 2), "i1[m,n]", None),
         (lambda x: np.rint(x * 4).astype(np.int8), half_away, "f16[n]", (-30, 30)),
+        (lambda a: np.rint(a / 4.0).astype(np.int8), lambda a: (a + 2) >> 2, "i8[n]", (3, 99)),
         (exponent, lambda x: exponent(x.astype(f32) * f32(0.999999)), "bf16[m,4]", (0.1, 99)),
     ],
 )
 def test_an_exact_step_does_not_blur_a_later_jump(right, wrong, argument, domain):
     passes(right, spec := specs.formula(right, argument, domain=domain))
     assert fails(wrong, spec)
+
+
+def test_a_mask_may_come_as_floats():
+    spec = specs.formula(positions, "f32[m,n]", prepare=lambda mask: (mask > 0.5,))
+    passes(positions, spec)
+    assert fails(lambda mask: positions(mask, 2), spec)
+
+
+def test_a_scale_that_happens_to_be_1_leaves_ties_open():
+    def formula(x):
+        return np.rint(x / (abs(x).max() / 127)).astype(np.int8)
+
+    assert [bool(kinds(formula, [127, 87.5], np.int8([127, q]))) for q in (86, 87, 88)] == [1, 0, 0]
+
+
+def test_row_maxima_fall_on_powers_of_two():
+    def low_at_one_power(x):
+        return exponent(x) - (abs(x).max(-1) == 2**-13)
+
+    assert fails(low_at_one_power, specs.formula(exponent, "f32[m,32]", domain=(1e-9, 6e4)))
+
+
+def test_bucket_edges_that_f32_cannot_hold_are_nudged():
+    def buckets(x, last=1):
+        return torch.bucketize(x, torch.linspace(-1, last, 21, dtype=x.dtype))
+
+    spec = specs.formula(fp.from_torch(buckets), "f32[n]", domain=(-2, 2))
+    passes(fp.from_torch(buckets), spec, examples=[([-0.7],)])
+    assert fails(fp.from_torch(lambda x: buckets(x, 1.01)), spec)
 
 
 def test_data_that_happen_to_be_whole_are_not_taken_for_counts():

@@ -73,6 +73,9 @@ FAMILIES: dict[str, Callable[[Array, Random, Any], Any]] = {
     "zeros but for the end of each row": lambda z, r, t: np.where(_along(z) < 1, 0, z),
     "whole rows masked": lambda z, r, t: np.where(_first_half(z), -np.inf, z),
     "values across the range": lambda z, r, t: z,
+    "rows that peak at a power of two": lambda z, r, t: (
+        z.clip(-1, 1) * 2.0 ** r.integers(-26, 16, _rows(z))
+    ),
 }
 FOR_THE_LONGEST = [*FAMILIES][:4]
 # Where in its range an integer lies, from 0 to 1. In the other families it is anywhere.

@@ -17,7 +17,7 @@ from fpnotes.checking.inputs.tensors import LARGEST, LAYOUTS, Draw
 from fpnotes.checking.judge import Kind
 from fpnotes.checking.spec import Shown, Spec, Trial
 from fpnotes.checking.specs import formula_report as words
-from fpnotes.checking.specs.formula_reference import Reference, blaming, several
+from fpnotes.checking.specs.formula_reference import Reference, blaming, several, whole_arguments
 from fpnotes.numbers.arrays import as_array, split_poison, type_of, widen
 from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.numbers.rounding import round_to
@@ -58,7 +58,8 @@ class Formula(Spec):
         runs = SURVEY_RUNS * (draw is not None and draw.seed[1] % SURVEYED == 0)
         with ieee_arithmetic():
             evaluate, precision = self.reference.evaluator(self._habits), PRECISIONS[self.compute]
-            expected = Expectation(evaluate, inputs, precision, self.atol)
+            counts = whole_arguments(inputs) <= self._habits.whole
+            expected = Expectation(evaluate, inputs, precision, self.atol, counts)
         for layouts in self._layouts():
             results = self._call(kernel, inputs, layouts, expected.shapes)
             with ieee_arithmetic():

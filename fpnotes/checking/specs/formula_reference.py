@@ -15,6 +15,7 @@ from fpnotes.checking.from_torch import TorchKernel
 from fpnotes.checking.inputs.shapes import Sizes
 from fpnotes.numbers.arrays import as_array, type_of, widen
 from fpnotes.numbers.types import F64, Array, FloatType
+from fpnotes.references.exactness import is_whole
 from fpnotes.references.nudging import Steps, active
 from fpnotes.references.numpy_steps import Watched, watched
 
@@ -27,6 +28,7 @@ class Habits(NamedTuple):
     growth: dict[str, set[tuple[float, int]]]  # a step has `factor * size**power` elements
     opaque: set[str]
     escapes: bool  # some values are computed outside of our arrays
+    whole: set[int]  # the arguments that hold whole numbers by their nature, as a mask does
 
     def weigh(self, sizes: Sizes) -> float:
         """About how many elements the largest step has."""
@@ -112,7 +114,8 @@ class Reference:
                 growth[name].add((STEP * looped / PROBE / max(math.prod(roomy.values()), 1), 1))
             if escapes:  # it may hold a square that we cannot see
                 growth[name].add((1 / 16, 2))
-        return Habits(least, growth, first.opaque, escapes)
+        whole = [whole_arguments(sample(roomy, seed), zeros=True) for seed in range(8)]
+        return Habits(least, growth, first.opaque, escapes, set.intersection(*whole))
 
 
 @contextmanager
@@ -126,6 +129,11 @@ def blaming(role: str, inputs: Inputs) -> Iterator[None]:
         message = f"on {shapes}, the {role} raised {type(error).__name__}: {error}"
         text = "\n".join([message, *getattr(error, "__notes__", ())])
         raise (type(error) if simple else RuntimeError)(text) from error
+
+
+def whole_arguments(inputs: Inputs, zeros: bool = False) -> set[int]:
+    """The positions of those that hold only whole numbers, and unless `zeros`, not only 0."""
+    return {i for i, x in enumerate(map(widen, inputs)) if (zeros or x.any()) and is_whole(x).all()}
 
 
 def several(result: Any) -> list[Any]:
