@@ -190,9 +190,8 @@ class Noise(Steps):
         bits, underflow = self.precision
         if self.real:
             fraction, exponent = np.frexp(np.nan_to_num(x, posinf=0, neginf=0).clip(-_HUGE, _HUGE))
-            return (
-                np.ldexp(np.rint(fraction * 2.0**bits) * 2.0**-bits - fraction, exponent) * rounds
-            )
+            lost = np.rint(fraction * 2.0**bits) * 2.0**-bits - fraction
+            return np.ldexp(lost, exponent) * rounds
         size = np.fmin(magnitude, _HUGE)
         relative = self.gain * (rounds * 2.0 ** (1 - bits) + terms * 2.0 ** -max(bits, 24))
         size = size * relative + np.minimum(size, underflow)

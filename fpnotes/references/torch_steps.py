@@ -75,7 +75,9 @@ class _Watching(TorchDispatchMode):
         def run(operands: Sequence[Array]) -> Any:
             tensors = [*map(torch.from_numpy, operands)]
             given = mapped(lambda x: tensors[x] if isinstance(x, Operand) else x, taken)
-            result = op(*[x.clone() for x in given[:in_place]], *given[in_place:], **kwargs)
+            if in_place:
+                given = given[0].clone(), *given[1:]
+            result = op(*given, **kwargs)
             return _wide(result) if getattr(result, "dtype", None) == torch.float32 else result
 
         taken = mapped(take, args)
