@@ -24,7 +24,8 @@ from fpnotes.numbers.rounding import round_to
 from fpnotes.numbers.types import FloatType, NumberType
 from fpnotes.references.nudging import PRECISIONS
 
-SURVEYED, SURVEY_RUNS = 16, 8  # one call in so many gets so many noisy runs, for the report
+# One call in so many gets so many noisy runs, for the report. A prime, so no family is passed over.
+SURVEYED, SURVEY_RUNS = 17, 8
 CLEAR = 4  # an example is clear if it is so many times past its allowance
 
 
