@@ -37,6 +37,7 @@ def off_by(steps):
 NEG = partial(specs.function, "neg", "f32", domain=(1, 1.9))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kernel, spec_of, promise",
     [

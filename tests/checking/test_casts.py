@@ -18,6 +18,7 @@ from tests.judges import GFLOAT, MODES, at_and_between, kinds, mpfr_context, pla
 from tests.judges import by_gfloat as gfloats
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kernel, src, dst, faults",
     [
@@ -51,6 +52,7 @@ def test_leaving_inputs_out():
     assert kinds(fp.check(convert, specs.cast("f16", "i8", overflow=None, nan=None))) == {"value"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dst, format", [("e4m3fn", "ocp_e4m3"), ("f16", "binary16")])
 def test_casts_to_floats_agree_with_gfloat_in_each_mode_and_no_other(dst, format):
     modes = {"even": gfloat.RoundMode.TiesToEven, "zero": gfloat.RoundMode.TowardZero}
@@ -67,6 +69,7 @@ def test_casts_to_floats_agree_with_gfloat_in_each_mode_and_no_other(dst, format
             assert report.ok == (mine == theirs), report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("src, by, dst", [("f64", "f32", "f16"), ("i64", "f64", "f32")])
 def test_rounding_twice_is_found(src, by, dst):
     spec = specs.cast(src, dst)
@@ -148,6 +151,7 @@ def test_each_mode_to_integers(dst):
         assert wanted(x, dst, rounding=mode).tolist() == want, mode
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dst", ["i8", "fp4"])
 @pytest.mark.parametrize("theirs", MODES)
 def test_a_kernel_passes_its_own_mode_and_is_told_so_by_the_others(dst, theirs):

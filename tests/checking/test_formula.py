@@ -110,6 +110,7 @@ def half_away(x):
     return np.trunc((y := x.astype(f32) * 4) + np.copysign(0.5, y)).astype(np.int8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "right, wrong, argument, domain",
     [
@@ -169,6 +170,7 @@ def test_data_that_happen_to_be_whole_are_not_taken_for_counts():
     assert kinds(formula, [1, 2], np.int8([62, 127]))
 
 
+@pytest.mark.slow
 def test_a_mask_that_absorbs_the_logits_is_allowed_to():
     def masked(s, keep, low=-1e9):
         return (s + (1 - keep.to(s.dtype)) * low).softmax(-1)
@@ -178,6 +180,7 @@ def test_a_mask_that_absorbs_the_logits_is_allowed_to():
     assert fails(fp.from_torch(lambda s, keep: masked(s, keep, -10)), spec)
 
 
+@pytest.mark.slow
 def test_the_longest_rows_get_labels_past_16_bits():
     options = {"domain": [None, (0, "n-1")]}
     spec = specs.formula(lambda x, label: x[label], "f32[n]", "i64", **options)
@@ -268,6 +271,7 @@ def test_sizes_and_domains():
         assert eps.shape == () and 1e-6 <= float(eps) <= 1e-5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("type", ["f64", "f32", "f16", "e5m2", "e4m3", "fp4", "e8m0", "i32", "i1"])
 def test_values_stay_within_f16s_range_unless_the_domain_says_otherwise(type):
     values = np.concatenate([x.astype(float) for (x,) in calls_of(f"{type}[n]")])

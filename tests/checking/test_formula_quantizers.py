@@ -39,6 +39,7 @@ def mxfp4(x, shift=2):
     return values, code.astype(np.uint8).view(ml_dtypes.float8_e8m0fnu)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "formula, x, kernel, faults",
     [

@@ -65,6 +65,7 @@ def test_the_sound_exp_passes_in_few_shapes():
     assert report.ok and not report.exhaustive and 0.5 < report.max_ulp < 1 and len(shapes) <= 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name, x, wrong, kind",
     [
@@ -118,6 +119,7 @@ def test_float64_does_not_decide_what_it_cannot_see():
     assert not above.ok and above.max_ulp == 2
 
 
+@pytest.mark.slow
 def test_half_an_ulp_demands_ties_to_even():
     def ties_away(a, b):
         return fp.round_to((widen(a) + widen(b)) * (1 + 2.0**-30), a.dtype)
@@ -129,6 +131,7 @@ def test_half_an_ulp_demands_ties_to_even():
     assert fp.check(np.add, specs.function("add", "f16"))
 
 
+@pytest.mark.slow
 def test_a_signalling_nan_may_give_nan_but_a_quiet_one_may_not():
     def strict(a, b):
         signalling = [np.isnan(x) & (x.view(np.uint16) & 0x200 == 0) for x in (a, b)]

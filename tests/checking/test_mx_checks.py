@@ -28,6 +28,7 @@ def stepped(kernel, type, steps):
     return lambda *x: from_rank(to_rank(kernel(*x), type) - steps, type)
 
 
+@pytest.mark.slow
 @each_type
 @pytest.mark.parametrize(
     "f, function", [("log", np.log), ("exp", np.exp), ("erfc", None), (mpmath.sqrt, np.sqrt)]

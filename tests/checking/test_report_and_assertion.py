@@ -31,12 +31,14 @@ def test_a_report_reads_well():
     assert fp.check(np.negative, specs.function("neg", "f16")).require() is None
 
 
+@pytest.mark.slow
 def test_a_check_is_deterministic_and_the_seed_moves_its_sample():
     spec = specs.function("exp", "f32", domain=(-5, 5))
     first, again, other = (fp.check(exp.guarded, spec, seed=seed) for seed in (0, 0, 1))
     assert first == again != other
 
 
+@pytest.mark.slow
 def test_a_report_plots():
     curve = fp.check(exp.guarded, specs.function("exp", "f32", ulp=100)).plot()
     assert "poison" in " ".join(curve.get_legend_handles_labels()[1])

@@ -26,6 +26,7 @@ def test_a_fold_passes_only_from_its_identity(op, type):
     assert len(fp.check(partial(fold, op=op, init=wrong), spec).findings[-1].inputs[0]) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "op, init, kind, row",
     [

@@ -139,6 +139,7 @@ def twice_rounded(x):
     return fp.round_to(fp.round_to(x, "f16"), "e4m3fn")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kernel, spec, ok",
     [

@@ -26,6 +26,7 @@ def flushed(y):
     return np.where(np.abs(y) < TINY, y * 0, y)
 
 
+@pytest.mark.slow
 def test_a_waiver_covers_only_its_own_elements():
     def right(x):
         return flushed(softmax.plain(x))
@@ -149,12 +150,14 @@ def test_a_reference_s_own_tail_is_seen():
     assert not fp.check(np.copy, specs.same_as(uneven, "i8"))
 
 
+@pytest.mark.slow
 def test_a_function_that_cancels_is_settled():
     spec = specs.function(lambda x: (mp.exp(x) - 1) / x, "f64", ulp=4, domain=(1e-300, 1))
     assert fp.check(lambda x: np.expm1(x) / x, spec, effort=0.1)
     assert not fp.check(lambda x: (np.exp(x) - 1) / x, spec, effort=0.1)
 
 
+@pytest.mark.slow
 def test_a_function_is_not_asked_about_a_zero_outside_its_domain():
     spec = specs.function(lambda x: mp.expm1(x) / x, "f16", domain=(6e-8, 1e-3))
     assert kinds(fp.check(lambda x: x * 2, spec)) == {"value"}

@@ -41,6 +41,7 @@ def test_results_with_no_size_are_marked():
     assert text.count("c:") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("type", FLOATS, ids=str)
 def test_every_type_draws_and_changes_no_global_state(type):
     before = dict(plt.rcParams), mpmath.mp.prec, np.geterr()

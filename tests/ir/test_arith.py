@@ -32,6 +32,7 @@ MPFR_NAMES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("type", FLOATS, ids=str)
 @pytest.mark.parametrize("name", MPFR_NAMES)
 def test_float_ops_agree_with_mpfr(name, type):

@@ -65,6 +65,7 @@ def two_limb_shift(value, amount):
     return arith.shrui(low, amount) | (high << 1) << (value.type.width - 1 - amount)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [8, 16, 32, 64])
 def test_the_rounding_shift_against_its_wide_definition(width):
     types = [f"i{width}"] * 2
@@ -92,6 +93,7 @@ def saturate_in_f64(x, *, to):
     return arith.select(x != x, 0, arith.select(rounded < to.min, to.min, result))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("src", ["f16", "bf16", "f32"])
 @pytest.mark.parametrize("dst", ["i8", "u8", "i16", "i32", "i64"])
 def test_the_sound_cast(src, dst):

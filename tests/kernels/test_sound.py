@@ -18,6 +18,7 @@ def saturated(x, to):
     return [0 if math.isnan(v) else round(min(max(v, to.min), to.max)) for v in widen(x).tolist()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", FLOATS, ids=str)
 def test_cast_to_every_width(source):
     powers = to_rank(fp.round_to([s * 2.0**n for n in range(66) for s in (1, -1)], source), source)

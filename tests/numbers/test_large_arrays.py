@@ -32,6 +32,7 @@ SCALARS = [0, 1, 0.1, -np.inf, np.nan, 2**60 - 1, Fraction(-1, 3), mpmath.pi, 10
 SCALARS += [Fraction(1, 10**400), 1 + Fraction(1, 2**53) + Fraction(1, 3**200)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("type", FLOATS[:4], ids=str)
 @pytest.mark.parametrize("exact", SCALARS, ids=range(len(SCALARS)))
 def test_ulp_error_against_one_number(type, exact):

@@ -35,6 +35,7 @@ def at_and_between(type):
     return np.concatenate([points, -points, [np.inf, -np.inf, np.nan, 1e300]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("type", NARROW, ids=str)
 def test_agrees_with_mpfr_at_and_between_all_values(type):
     x = at_and_between(type)

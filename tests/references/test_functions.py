@@ -34,6 +34,7 @@ def test_a_definition_that_cancels_would_be_noticed():
     assert not same(fp.round_to(naive.exact(*x), "f64"), by_mpfr("erfc", "f64", x))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_estimates_keep_well_within_their_slack(name):
     function, f32 = FUNCTIONS[name], number_type("f32")
