@@ -25,7 +25,6 @@ def twin(x):
         return (0.5 * wide * (1 + (big - 1) / (big + 1))).astype(x.dtype)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("type", SPECS)
 def test_the_kernel_meets_its_spec(type):
     fp.check(kernel, SPECS[type]).require()
