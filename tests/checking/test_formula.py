@@ -1,3 +1,5 @@
+from functools import partial
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -186,6 +188,35 @@ def test_the_longest_rows_get_labels_past_16_bits():
     spec = specs.formula(lambda x, label: x[label], "f32[n]", "i64", **options)
     passes(lambda x, label: x[label], spec)
     assert all(fails(lambda x, label: x[label & 0xFFFF], spec, seed) for seed in range(3))
+
+
+def adam(p, g, m, v, step, eps_first=False):
+    m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
+    m, correction = m / (1 - 0.9**step), np.sqrt(1 - 0.999**step)
+    return p - 1e-3 * m / (np.sqrt(v) / correction + 1e-8 / (correction if eps_first else 1))
+
+
+@pytest.mark.slow
+def test_tiny_values_meet_the_first_steps_of_a_count():
+    options = {"domain": [None, None, None, (0, 65504), (1, 10**6)]}
+    spec = specs.formula(adam, *["f32[n]"] * 4, "i32", **options)
+    passes(adam, spec)
+    assert all(fails(partial(adam, eps_first=True), spec, seed) for seed in range(3))
+
+
+@pytest.mark.slow
+def test_an_integer_is_drawn_at_every_order_of_size():
+    spec = specs.formula(lambda count: count, "i32[n]", domain=(0, 2**30))
+    assert fails(lambda count: np.where((count > 9) & (count < 99), 0, count), spec)
+
+
+@pytest.mark.slow
+def test_a_small_atol_is_offered_before_a_narrow_compute():
+    def by_log(a, b):
+        return np.maximum(a, b) + np.log(1 + np.exp(-abs(a - b)))
+
+    spec = specs.formula(np.logaddexp, "f32[n]", "f32[n]", domain=[(-99, 99)] * 2)
+    assert repr(fp.check(by_log, spec, effort=0.3)).endswith("atol=1e-06")
 
 
 class Running(torch.nn.BatchNorm1d):

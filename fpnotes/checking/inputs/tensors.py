@@ -148,7 +148,11 @@ def values(
         share = np.asarray(_INTEGERS[family](np.asarray(random.random(shape))))
         spread = np.asarray(np.floor(share * 2**20), int).astype(object) * (high - low + 1) >> 20
         x = np.asarray(np.minimum(np.asarray(spread + low, object), high), type.dtype)
-    elif "zeros" in family or "small" in family:
+    elif family == "a wide range" and type != I1:  # a count of 3 is as likely as one of 30,000
+        shifts = random.integers(0, int(high - low).bit_length() + 1, shape).astype(type.dtype)
+        x = np.asarray(np.clip(x >> shifts, low, high))
+    # Beside tiny values a step count is at its start, but codes stay, or every product would be 0.
+    elif "zeros" in family or "small" in family or "tiny" in family and x.size == 1:
         small = np.rint(FAMILIES[family](np.asarray(random.standard_normal(shape)), random, type))
         x = np.where(small == 0, np.array(min(max(0, low), high), type.dtype), x)
     return x.reshape(shape)

@@ -112,10 +112,11 @@ class Formula(Spec):
 
     def laxer(self, faults: Inputs, passes: Inputs) -> Iterator[dict[str, Any]]:
         own = sorted({"bf16", "f16"} & {str(argument.type) for argument in self.arguments})[:1]
-        for compute in ["f32", *(own or ["tf32", "bf16"])]:
-            if PRECISIONS[compute] < PRECISIONS[self.compute]:
-                yield {"compute": compute}
-        yield from ({"atol": atol} for atol in (1e-6, 1e-4) if atol > self.atol)
+        for step in "f32", 1e-6, *(own or ["tf32", "bf16"]), 1e-4:
+            if isinstance(step, str) and PRECISIONS[step] < PRECISIONS[self.compute]:
+                yield {"compute": step}
+            elif isinstance(step, float) and step > self.atol:
+                yield {"atol": step}
         for end in LARGEST, 8:
             usual = [(-end, end) if isinstance(a.type, FloatType) else None for a in self.arguments]
             if (domain := [old or new for old, new in zip(self.domain, usual)]) != [*self.domain]:
