@@ -9,6 +9,7 @@ import fpnotes as fp
 from benchmarks.tensor_bugs import CASES
 from fpnotes import specs
 from fpnotes.checking.calling import Batch
+from fpnotes.checking.inputs.tensors import FAMILIES
 from fpnotes.checking.judge import Kind
 from tests.tensors import fails, passes
 
@@ -235,6 +236,12 @@ def test_a_report_says_when_it_judged_loosely():
     spec = specs.formula(lambda x: (x + 1e9) - 1e9, "f32[n]", domain=(-1, 1))
     assert "almost anything would pass" in repr(passes(lambda x: -x, spec))
     assert "almost anything" not in repr(passes(matmul, MATMUL))
+
+
+def test_the_typical_allowance_is_taken_from_every_family_of_values():
+    spec = specs.formula(np.negative, "f32[8]")
+    calls = [spec.trial(np.negative, batch).about for batch in spec.batches(0, 1)]
+    assert {call.draw.family for call in calls if call.survey} == set(FAMILIES)
 
 
 def test_a_formula_without_answers_judges_nothing():
