@@ -14,9 +14,9 @@ from fpnotes.ir.tracing import lowering
 from fpnotes.numbers.bitview import bits
 from fpnotes.numbers.rounding import round_to
 from fpnotes.numbers.ulps import ulp_error
-from fpnotes.tensors.diagnosing.diagnose import diagnose
+from fpnotes.tensors.calls.adapter import from_torch
+from fpnotes.tensors.diagnose.diagnose import diagnose
 from fpnotes.tensors.matching.assertion import assert_matches
-from fpnotes.tensors.torch.adapter import from_torch
 
 __version__ = "0.2.0"
 __all__ = [

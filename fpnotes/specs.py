@@ -16,10 +16,10 @@ from fpnotes.numbers.types import FloatType, NumberType, TypeLike, float_type, n
 from fpnotes.references import rows as row_functions
 from fpnotes.references.cast import ROUNDINGS
 from fpnotes.references.table import function_for
+from fpnotes.tensors.allowance.operations import compute_name
 from fpnotes.tensors.formula.reference import Reference
 from fpnotes.tensors.formula.spec import Formula
 from fpnotes.tensors.inputs import shapes
-from fpnotes.tensors.noise.operations import compute_name
 
 __all__ = ["cast", "formula", "function", "reduction", "same_as", "softmax"]
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fpnotes.checking.caller import Caller
 from fpnotes.checking.calling import Batch, Inputs
+from fpnotes.checking.calls.kernel import Caller
 from fpnotes.checking.examples import pasteable
 from fpnotes.checking.judge import FAULTS, Kind, Verdict, has
 from fpnotes.checking.remedy import smallest_remedy

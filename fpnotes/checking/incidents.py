@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from fpnotes.checking.calling import Batch, take
-from fpnotes.checking.diagnosis import Sizes, by_sizes
 from fpnotes.checking.inputs.sizes import ORDINARY
 from fpnotes.checking.judge import Kind
+from fpnotes.checking.patterns import Sizes, by_sizes
 from fpnotes.checking.tally import Incident, Tally
 
 

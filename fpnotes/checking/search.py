@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 
-from fpnotes.checking.caller import Caller
 from fpnotes.checking.calling import Batch, CannotCheck, Kernel
+from fpnotes.checking.calls.kernel import Caller
 from fpnotes.checking.incidents import Raised, settle_raises
 from fpnotes.checking.inputs.elementwise import QUICK_LIMIT
 from fpnotes.checking.inputs.sizes import ORDINARY

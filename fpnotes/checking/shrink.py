@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fpnotes.checking.caller import Caller
 from fpnotes.checking.calling import Batch, Inputs, take
+from fpnotes.checking.calls.kernel import Caller
 from fpnotes.checking.inputs.elementwise import VECTOR
 from fpnotes.checking.judge import Kind, has
 from fpnotes.checking.spec import Spec, Trial

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from fpnotes.checking.calling import Batch, Inputs, Kernel, Result, call, require_form, take
-from fpnotes.checking.diagnosis import Sizes, of_values
-from fpnotes.checking.guards import bits
+from fpnotes.checking.calls.memory import bits
 from fpnotes.checking.inputs.axis import Axis
 from fpnotes.checking.judge import Kind, Verdict, Want, judge
+from fpnotes.checking.patterns import Sizes, of_values
 from fpnotes.numbers.arrays import widen
 from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.numbers.types import Array, FloatType, NumberType

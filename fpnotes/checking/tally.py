@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fpnotes.checking.calling import Batch, Inputs
-from fpnotes.checking.diagnosis import Sizes
 from fpnotes.checking.inputs.elementwise import VECTOR
 from fpnotes.checking.judge import FAULTS, Kind, Verdict, has
+from fpnotes.checking.patterns import Sizes
 from fpnotes.checking.spec import Seen, Trial, by_input
 from fpnotes.numbers.arrays import type_of, widen
 from fpnotes.numbers.environment import ieee_arithmetic

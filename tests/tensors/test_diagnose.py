@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import fpnotes as fp
-from fpnotes.tensors.diagnosing import lockstep, trail
+from fpnotes.tensors.diagnose import lockstep, trail
 
 f16, bf16, f32 = torch.float16, torch.bfloat16, torch.float32
 

@@ -15,7 +15,7 @@ import torch
 import torch._dynamo
 
 import fpnotes as fp
-from fpnotes.tensors.torch.adapter import from_torch
+from fpnotes.tensors.calls.adapter import from_torch
 
 pytestmark = pytest.mark.slow
 
@@ -202,7 +202,7 @@ def test_compiling_switched_off_is_an_error(form, switch):
 
 
 def in_a_new_process(code, **environment):
-    start = "import sys, numpy as np, torch; from fpnotes.tensors.torch.adapter import from_torch\n"
+    start = "import sys, numpy as np, torch; from fpnotes.tensors.calls.adapter import from_torch\n"
     command = [sys.executable, "-c", start + code]
     env = os.environ | environment
     result = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)

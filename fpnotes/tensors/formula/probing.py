@@ -8,10 +8,10 @@ import numpy as np
 
 from fpnotes.checking.calling import Inputs
 from fpnotes.numbers.arrays import widen
+from fpnotes.tensors.allowance.evaluation import Evaluation
+from fpnotes.tensors.allowance.exactness import is_whole
 from fpnotes.tensors.inputs.shapes import HEAVIEST, Argument, Sizes, elements, with_size
-from fpnotes.tensors.noise.evaluation import Evaluation
-from fpnotes.tensors.noise.exactness import is_whole
-from fpnotes.tensors.numpy.evaluation import UNTRACKED
+from fpnotes.tensors.tracked.reference import UNTRACKED
 
 PROBE = 37  # this size and twice it show how each op grows
 LOOP_COST = 300  # one op in a Python loop costs about as much as so many elements

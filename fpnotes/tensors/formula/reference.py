@@ -7,11 +7,11 @@ from typing import Any
 from fpnotes.checking.calling import Inputs, Kernel, call_on, require_kernel
 from fpnotes.numbers.arrays import type_of
 from fpnotes.numbers.types import F64, NumberType
-from fpnotes.tensors.noise.evaluation import Evaluation
-from fpnotes.tensors.noise.operations import PRECISIONS
-from fpnotes.tensors.numpy.evaluation import NumpyEvaluation
+from fpnotes.tensors.allowance.evaluation import Evaluation
+from fpnotes.tensors.allowance.operations import PRECISIONS
+from fpnotes.tensors.calls.adapter import TorchKernel
 from fpnotes.tensors.signatures import blaming, name_of, parameter_names
-from fpnotes.tensors.torch.adapter import TorchKernel
+from fpnotes.tensors.tracked.reference import NumpyEvaluation
 
 
 class Reference:
@@ -19,7 +19,7 @@ class Reference:
         require_kernel(function, "reference")
         self.function, self.torch, backward = function, None, 0
         if isinstance(function, TorchKernel):
-            from fpnotes.tensors.torch.formula import TorchFormula
+            from fpnotes.tensors.formula.in_torch import TorchFormula
 
             self.torch, function, backward = TorchFormula(function), function.fn, function.backward
         _require_parameters(function, count - backward)

@@ -6,21 +6,21 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fpnotes.checking.calling import Inputs
-from fpnotes.checking.diagnosis import Sizes, by_sizes, size_words
 from fpnotes.checking.examples import as_python
 from fpnotes.checking.judge import Kind, Verdict, has
+from fpnotes.checking.patterns import Sizes, by_sizes, size_words
 from fpnotes.checking.spec import Details, NothingJudged, Shown
 from fpnotes.checking.tally import present
 from fpnotes.numbers.arrays import type_of, widen
 from fpnotes.numbers.text import decimal, joined, listed
 from fpnotes.numbers.types import Array
+from fpnotes.tensors.allowance import reading
+from fpnotes.tensors.allowance.evaluation import Extremes
+from fpnotes.tensors.allowance.expectation import Expectation
 from fpnotes.tensors.formula.reference import described
 from fpnotes.tensors.inputs.families import FAMILIES, NORMAL
 from fpnotes.tensors.inputs.layouts import Layout
 from fpnotes.tensors.inputs.schedule import Draw
-from fpnotes.tensors.noise import reading
-from fpnotes.tensors.noise.evaluation import Extremes
-from fpnotes.tensors.noise.expectation import Expectation
 
 CLEAR = 4  # an example is clear if it is so many times past its allowance
 

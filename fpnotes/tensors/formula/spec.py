@@ -16,6 +16,8 @@ from fpnotes.numbers.arrays import as_array, split_poison, type_of
 from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.numbers.rounding import round_to
 from fpnotes.numbers.types import Array, NumberType
+from fpnotes.tensors.allowance.allowance import is_too_narrow
+from fpnotes.tensors.allowance.expectation import Expectation
 from fpnotes.tensors.formula.probing import Profile, profile, whole_arguments
 from fpnotes.tensors.formula.reference import Reference, default_compute, described, several
 from fpnotes.tensors.formula.report import CLEAR, Call, diagnosis, summary
@@ -25,8 +27,6 @@ from fpnotes.tensors.inputs.families import NORMAL
 from fpnotes.tensors.inputs.layouts import Layout, laid_out, layouts_to_try
 from fpnotes.tensors.inputs.schedule import CALLS, RECORDED_CALLS, Draw, schedule
 from fpnotes.tensors.inputs.shapes import Argument, Length, Sizes
-from fpnotes.tensors.noise.allowance import is_too_narrow
-from fpnotes.tensors.noise.expectation import Expectation
 from fpnotes.tensors.signatures import blaming
 
 # One call in so many gets so many noisy runs, for the report. A prime, so no family is passed over.

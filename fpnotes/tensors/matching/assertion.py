@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fpnotes.checking.calls.walker import Arguments, form, is_array
 from fpnotes.checking.judge import Kind, waived_kinds
 from fpnotes.checking.progress import progress
 from fpnotes.checking.report import Finding, Picture, Report, counted
@@ -16,6 +17,10 @@ from fpnotes.checking.spec import NothingJudged, tolerance
 from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.numbers.items import is_tensor
 from fpnotes.numbers.types import TypeLike
+from fpnotes.tensors.allowance.expectation import MOST_RUNS
+from fpnotes.tensors.allowance.operations import compute_name
+from fpnotes.tensors.allowance.reading import unseen_lines
+from fpnotes.tensors.calls.adapter import TorchKernel
 from fpnotes.tensors.inputs.families import FAMILIES, values
 from fpnotes.tensors.matching.judging import Judge, Judged
 from fpnotes.tensors.matching.numpy_pair import NumpyPair
@@ -26,12 +31,7 @@ from fpnotes.tensors.matching.pairing import (
     Role,
     mismatch,
 )
-from fpnotes.tensors.matching.trees import Arguments, form, is_array
-from fpnotes.tensors.noise.expectation import MOST_RUNS
-from fpnotes.tensors.noise.operations import compute_name
-from fpnotes.tensors.noise.reading import unseen_lines
 from fpnotes.tensors.signatures import name_of, parameter_names
-from fpnotes.tensors.torch.adapter import TorchKernel
 
 LISTED = 8  # a report has lines for so many outputs, and shows so many findings
 MOST_ALONE = 8  # of more float arguments, each family takes so many alone, in turn
@@ -223,7 +223,7 @@ def _pair(
 ) -> Pair:
     arrays = [x for x in arguments.leaves().values() if is_array(x)]
     if any(map(is_tensor, arrays)) or not arrays and "torch" in sys.modules:
-        from fpnotes.tensors.torch.pair import TorchPair
+        from fpnotes.tensors.calls.pair import TorchPair
 
         kernel, reference = (f.fn if isinstance(f, TorchKernel) else f for f in (kernel, reference))
         return TorchPair(kernel, reference, arguments, backward, compute, seed)

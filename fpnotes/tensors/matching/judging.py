@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fpnotes.checking.calls.walker import form
 from fpnotes.checking.judge import Kind, Verdict, has, judge
 from fpnotes.checking.places import where_they_lie
 from fpnotes.checking.report import ErrorMap, Finding, counted
@@ -12,11 +13,10 @@ from fpnotes.checking.tally import present
 from fpnotes.numbers.arrays import type_of
 from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.numbers.types import Array, FloatType
+from fpnotes.tensors.allowance import reading
+from fpnotes.tensors.allowance.allowance import Allowed
+from fpnotes.tensors.allowance.expectation import Expectation
 from fpnotes.tensors.matching.pairing import Comparison, Output, Role
-from fpnotes.tensors.matching.trees import form
-from fpnotes.tensors.noise import reading
-from fpnotes.tensors.noise.allowance import Allowed
-from fpnotes.tensors.noise.expectation import Expectation
 
 LEAST_RUNS = 4  # to say how tight a pass was
 MAP_CELLS = 256  # along each side

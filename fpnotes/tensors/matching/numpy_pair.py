@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from fpnotes.checking.calling import Kernel
-from fpnotes.checking.guards import guarded, soil_free_memory
+from fpnotes.checking.calls.memory import guarded, soil_free_memory
+from fpnotes.checking.calls.walker import Arguments, is_array, leaves, require_same_structure
 from fpnotes.numbers.arrays import split_poison, type_of
 from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.numbers.types import F64, Array, FloatType
+from fpnotes.tensors.allowance.allowance import is_too_narrow
+from fpnotes.tensors.allowance.operations import PRECISIONS
 from fpnotes.tensors.matching import pairing
 from fpnotes.tensors.matching.pairing import (
     Comparison,
@@ -21,11 +24,8 @@ from fpnotes.tensors.matching.pairing import (
     Role,
     reuses_a_buffer,
 )
-from fpnotes.tensors.matching.trees import Arguments, is_array, leaves, require_same_structure
-from fpnotes.tensors.noise.allowance import is_too_narrow
-from fpnotes.tensors.noise.operations import PRECISIONS
-from fpnotes.tensors.numpy.evaluation import NumpyEvaluation, as_reference_gets
 from fpnotes.tensors.signatures import blamed
+from fpnotes.tensors.tracked.reference import NumpyEvaluation, as_reference_gets
 
 
 @dataclass

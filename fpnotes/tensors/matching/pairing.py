@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fpnotes.checking.calls.walker import Arguments
 from fpnotes.checking.places import where_they_lie
 from fpnotes.checking.report import Finding
 from fpnotes.numbers.arrays import widen
 from fpnotes.numbers.text import decimal
 from fpnotes.numbers.types import Array, FloatType
-from fpnotes.tensors.matching.trees import Arguments
-from fpnotes.tensors.noise.evaluation import Evaluation
+from fpnotes.tensors.allowance.evaluation import Evaluation
 
 
 class Role(Enum):

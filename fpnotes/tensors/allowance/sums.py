@@ -1,0 +1,129 @@
+"""What an op that adds up many terms may lose, in any sound order of adding them."""
+
+import math
+
+import numpy as np
+
+from fpnotes.numbers.items import module_of, plain, widen
+from fpnotes.numbers.summation import finite, roundoffs, share_rounding_alike
+from fpnotes.numbers.types import Array
+from fpnotes.tensors.allowance.operations import Operation, Rule, Values, is_float64
+
+# Tiles and lanes add in other orders than ours, so a running total may hold at least this share
+# of the terms' magnitudes, however well they cancel.
+LEAST_SHARE = 1 / 8
+SAMPLED_ROWS = 16  # of terms, where it would cost too much to look at those of every result
+FEW_TERMS = 16  # up to here, sqrt(n) roundoffs are as good as n
+BLOCK = 1 << 18  # elements of a matrix that fit in the processor's cache
+
+
+def sum_errors(operation: Operation, results: list[Values]) -> list[Values]:
+    """For each result, a size for its error. It is None for a result that holds no floats."""
+    operands, roundoff = operation.operands, operation.precision.accumulator_roundoff
+    if operation.rule is Rule.MATMUL:
+        magnitudes, counts = [_matmul_magnitude(operation)], [operands[-2].shape[-1]]
+    else:
+        magnitudes = operation.run([abs(x) for x in operands])
+        counts = operation.run([_ones_where_nonzero(x) for x in operands])
+    errors: list[Values] = []
+    for result, magnitude, count in zip(results, magnitudes, counts):
+        if not is_float64(result) or not math.prod(result.shape):
+            errors.append(None)
+            continue
+        magnitude, size = abs(magnitude), abs(result)
+        count = count if isinstance(count, int) else abs(count).clip(min=operation.terms)
+        share, alike = _behaviour(operation, result, count)
+        total = module_of(result).minimum((magnitude + size) / 2, size + share * magnitude)
+        errors.append(finite(roundoff * (magnitude + total * roundoffs(count, alike))))
+    return errors
+
+
+def hidden_roundoffs(operands: list[Values], roundoff: float) -> float:
+    """What ops that we cannot see may lose: as much as a sum along the operands' longest axis."""
+    count = max((length for x in operands for length in x.shape), default=1)
+    if count <= FEW_TERMS:
+        return count
+    rows = np.concatenate([_runs_of(x, count) for x in operands if math.prod(x.shape)])
+    return float(roundoffs(count, _row_behaviour(abs(rows), roundoff)[1].max()))
+
+
+def matmul_in_blocks(left: Values, right: Values, magnitudes: bool = False) -> Values:
+    """`left @ right`, or by its `magnitudes`, with no temporary as large as the matrix `right`."""
+    xp, width = module_of(left), max(BLOCK // len(right), 8)
+    scratch, parts = xp.zeros_like(right[:, :width], dtype=xp.float64), []
+    for start in range(0, right.shape[1], width):
+        block = scratch[:, : right.shape[1] - start]
+        block[...] = right[:, start : start + width]
+        parts.append(left @ (xp.abs(block, out=block) if magnitudes else block))
+    return xp.concatenate(parts, -1)
+
+
+def _behaviour(operation: Operation, result: Values, count: Values) -> tuple[Values, Values]:
+    """The share of the magnitudes that a running total reaches, and of terms that round alike."""
+    most = count if isinstance(count, int) else int(finite(count).max())
+    if most <= FEW_TERMS:
+        return 1.0, 0.0
+    roundoff = operation.precision.accumulator_roundoff
+    if operation.rule is Rule.REDUCTION:
+        x, axes = operation.operands[0], operation.axes
+        kept = [1 if axis in axes else length for axis, length in enumerate(x.shape)]
+        moved = module_of(x).moveaxis(x, axes, tuple(range(-len(axes), 0)))
+        rows = moved.reshape(math.prod(kept), -1)
+        is_scan = math.prod(result.shape) != len(rows)
+        shape = kept if is_scan else result.shape
+        share, alike = _row_behaviour(rows, roundoff)
+        return share.reshape(shape), alike.reshape(shape)
+    if operation.rule is Rule.MATMUL:
+        samples = [_matmul_terms(operation.operands)]
+    else:
+        # Which elements meet is not known, so each operand stands for itself and for a factor.
+        samples = [_runs_of(x, most) for x in operation.operands if math.prod(x.shape) >= most]
+        samples = [np.prod(pair, axis=0) for pair in (samples[:2], samples[-2:]) if pair]
+    if not samples:
+        return 1.0, 1.0
+    share, alike = _row_behaviour(np.concatenate(samples), roundoff)
+    return float(share.max()), float(alike.max())
+
+
+def _row_behaviour(rows: Values, roundoff: float) -> tuple[Values, Values]:
+    xp, rows = module_of(rows), finite(rows)
+    magnitude, running = abs(rows).sum(-1), abs(rows.cumsum(-1))
+    largest = xp.amax(running, -1)
+    share = finite((largest - running[..., -1]) / magnitude).clip(min=LEAST_SHARE)
+    total = xp.maximum(largest, LEAST_SHARE * magnitude)
+    return share, share_rounding_alike(rows, total, roundoff)
+
+
+def _matmul_magnitude(operation: Operation) -> Values:
+    *addends, left, right = operation.operands
+    if right.ndim != 2 or math.prod(right.shape) <= BLOCK:
+        return operation.run([abs(x) for x in operation.operands])[0]
+    return matmul_in_blocks(abs(left), right, magnitudes=True) + sum(abs(x) for x in addends)
+
+
+def _matmul_terms(operands: list[Values]) -> Array:
+    """The terms of a few results. An addend comes first, as a kernel may start from it."""
+    *addends, left, right = operands
+    columns = right if right.ndim == 1 else right.swapaxes(-1, -2)
+    terms = _some_rows(left) * widen(_some_rows(columns))
+    start = sum(float(abs(finite(x)).max()) for x in addends)
+    return np.pad(terms, [(0, 0), (1, 0)], constant_values=start)
+
+
+def _some_rows(x: Values) -> Array:
+    places = np.linspace(0, math.prod(x.shape[:-1]) - 1, SAMPLED_ROWS).astype(int)
+    if x.ndim == 1:
+        return plain(x)[np.newaxis]
+    index = np.unravel_index(places, tuple(x.shape[:-1]))
+    return plain(x[tuple(part.tolist() for part in index)])
+
+
+def _runs_of(x: Values, length: int) -> Array:
+    """A few runs of consecutive elements. One that reaches the end goes on from the start."""
+    flat = x.reshape(-1)
+    starts = np.linspace(0, max(len(flat) - length, 0), 4).astype(int).tolist()
+    return np.stack([np.resize(plain(flat[i : i + length]), length) for i in starts])
+
+
+def _ones_where_nonzero(x: Values) -> Values:
+    return (x != 0) * module_of(x).ones_like(x)

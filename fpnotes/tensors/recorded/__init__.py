@@ -1,0 +1,1 @@
+"""References that are written in torch. One call is recorded, and then replayed with noise."""

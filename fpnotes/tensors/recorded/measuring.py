@@ -1,0 +1,88 @@
+"""What a real op lost, against float64 on the same operands. Importing this imports torch."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fpnotes.tensors.allowance.operations import SUMS, Precision, Rounding, Rule
+from fpnotes.tensors.recorded.modelling import PRECISION_OF
+
+ENOUGH = 16  # elements, of which the worst says something about the others
+OTHER_ORDER = 1.25  # Another order of adding may lose this much more than the worst that we saw.
+NO_LUCK = 64  # if so many elements are all exact, the op is
+COVERED = 2.0**-22  # the rule for any op allows this much in f32, so it need not be measured
+
+
+class Loss(NamedTuple):
+    rounding: Rounding | None
+    overflowed: bool = False
+
+
+def measure(real: Tensor, exact: Tensor, rule: Rule | None, is_pointwise: bool) -> Loss:
+    """`real` is in the op's own type."""
+    type = PRECISION_OF.get(real.dtype)
+    if not type or not real.numel():
+        return Loss(None)
+    error = (real - exact).abs_()
+    worst, overflowed = float(error.max()), False
+    if not worst < torch.inf:
+        overflowed = bool((exact.isfinite() & ~real.isfinite()).any())
+        worst = float(error.nan_to_num_(0, 0, 0).max())
+    if not worst and not overflowed and (rule is Rule.MOVE or real.numel() >= NO_LUCK):
+        return Loss(None)
+    error -= exact.abs().nan_to_num_(0, 0, 0) * (2.0**-type.bits + COVERED) + type.underflow
+    excess = None
+    if error.max() > 0:
+        error.clamp_(min=0)
+        if is_pointwise or not error.ndim:
+            excess = _elementwise(error)
+        else:
+            excess = _pooled(error, exact, is_sum=rule in SUMS)
+    own = type if type.bits < 24 or rule is Rule.MOVE else None
+    return Loss(Rounding(own, excess) if own or excess else None, overflowed)
+
+
+def of_hidden_ops(real: Tensor) -> Rounding:
+    """A guess, for values that were computed out of our sight: a sum, and then a rounding."""
+    roundoff = 2.0**-53 if real.dtype == torch.float64 else 2.0**-24
+    share = roundoff * (2 + max(real.shape, default=1) ** 0.5)
+    own = PRECISION_OF.get(real.dtype, Precision(53, 0))
+
+    def excess(x: Tensor) -> Tensor:
+        size = x.abs().nan_to_num(0, 0, 0)
+        rounding = size * 2.0**-own.bits + own.underflow
+        return rounding + share * (size + size.mean(-1, keepdim=True))
+
+    return Rounding(None, excess)
+
+
+def _elementwise(lost: Tensor) -> Callable[[Tensor], Tensor]:
+    kept = lost.float()
+    return lambda x: kept.double()
+
+
+def _pooled(lost: Tensor, exact: Tensor, is_sum: bool) -> Callable[[Tensor], Tensor]:
+    """One element may be lucky, so each may lose as much as the worst of its row.
+
+    But a loud column must not excuse a quiet one, nor a large element a small one, if the op was
+    seen to do better on those.
+    """
+    row = [lost.ndim - 1]
+    while row[0] and lost.shape[row[0] :].numel() < ENOUGH:
+        row.insert(0, row[0] - 1)
+    of_row = lost.amax(row, keepdim=True)
+    of_size = (lost / exact.abs()).nan_to_num_(0, torch.inf).amax(row, keepdim=True)
+    of_column: Tensor | float = 1.0
+    if of_row.count_nonzero() >= ENOUGH:
+        of_column = (lost / of_row).nan_to_num_(0).amax(list(range(row[0])), keepdim=True)
+    if is_sum:
+        # Among sums of both signs, a small one has cancelled, and loses as much as a large one.
+        has_both_signs = (exact.amin(row, keepdim=True) < 0) & (exact.amax(row, keepdim=True) > 0)
+        of_size.masked_fill_(has_both_signs, torch.inf)
+        # A short row may be lucky as a whole, so it may lose as large a share as the median row.
+        size = torch.linalg.vector_norm(exact, dim=row, keepdim=True)
+        usual = size * (of_row / size).nanmedian()
+        of_row = OTHER_ORDER * of_row.maximum(usual.nan_to_num_(0, 0, 0))
+    return lambda x: torch.fmin(of_row * of_column, of_size * x.abs())

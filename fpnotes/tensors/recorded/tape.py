@@ -1,0 +1,167 @@
+"""What a recording holds. Importing this imports torch.
+
+Each storage of the real run has a numbered buffer, in float64 if it holds floats. A tensor is a
+slot: a strided view of a buffer. So views need no rules, and an op in place is a copy to a slot.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from fpnotes.tensors.allowance.evaluation import Extremes
+from fpnotes.tensors.allowance.operations import Rounding, Rule
+from fpnotes.tensors.shadow.private import with_sign_bits
+
+SAMPLED = 64  # elements of each real result are kept
+
+
+@dataclass(frozen=True)
+class Slot:
+    buffer: int
+    shape: tuple[int, ...]
+    stride: tuple[int, ...]
+    offset: int
+    dtype: torch.dtype
+    conjugated: bool = False
+    negated: bool = False
+
+    def within(self, memory: Tensor) -> Tensor:
+        """`memory` is any tensor on the buffer's storage."""
+        if memory.dtype != self.dtype:  # One of them is complex.
+            memory = whole_storage(memory, self.dtype)
+        view = memory.as_strided(self.shape, self.stride, self.offset)
+        return with_sign_bits(view, self.conjugated, self.negated)
+
+
+class Buffer(NamedTuple):
+    size: int
+    dtype: torch.dtype
+    device: torch.device
+
+    def zeros(self) -> Tensor:
+        return torch.zeros(self.size, dtype=self.dtype, device=self.device)
+
+
+@dataclass
+class Given:
+    """A buffer that no op made: an argument, a parameter or a constant."""
+
+    values: Tensor
+    dtype: torch.dtype  # its real one
+    extremes: Extremes = Extremes()
+    unseen: str = ""  # what made it, if that was hidden from us
+
+
+@dataclass(eq=False)
+class Primitive:
+    """An op that has a rule. It changes no buffer, and each of its results is a new one."""
+
+    function: Callable[..., Any]
+    rule: Rule
+    args: Any  # with a slot for each tensor
+    kwargs: dict[str, Any]
+    reads: list[Slot]
+    results: list[Slot]
+    in_float64: bool  # the real op was
+    nan_ends: tuple[float, float] | None = None  # of the type that it converts to
+    rounds_constants: bool = False  # the Python floats among its arguments are operands
+    axes: tuple[int, ...] = ()
+    terms: int = 0
+    unseen: str = ""
+    cache: dict[str, Any] = field(default_factory=dict)
+    constant: list[Tensor] | None = None  # its results in any run whose noise does not reach it
+
+
+class RealOp(NamedTuple):
+    """One op of the reference, as it really ran."""
+
+    name: str
+    line: str  # of the user's source, if it has one
+    occurrence: tuple[Any, int]  # the op, and how often it had run before
+    rule: Rule | None
+    reads: tuple[int, ...]  # buffers
+    takes_floats: bool
+
+    def __str__(self) -> str:
+        return f"{self.name} at {self.line}" if self.line else self.name
+
+
+@dataclass(eq=False)
+class Store:
+    """Copies one slot to another. If it stands for a real op's result, it says what that lost."""
+
+    source: Slot
+    target: Slot
+    replaces: bool = False  # the two are one slot, which is all of a new buffer
+    rounding: Rounding | None = None
+    op: RealOp | None = None
+    index: int = 0  # among the op's results
+    dtype: torch.dtype | None = None  # the real one
+    sample: Tensor | None = None  # of the real result
+    is_cast: bool = False  # to a narrower float
+    decision: Tensor | None = None  # the real result, where floats decide on integers or shapes
+    ranked: tuple[Slot, int] | None = None  # what a selection chose from, and along which axis
+
+
+@dataclass
+class Tape:
+    buffers: list[Buffer] = field(default_factory=list)
+    givens: dict[int, Given] = field(default_factory=dict)
+    steps: list[Primitive | Store] = field(default_factory=list)
+    overwritten: set[int] = field(default_factory=set)  # buffers that a store writes into
+    # From this step on, shapes or branches depend on this buffer.
+    steering: list[tuple[int, int]] = field(default_factory=list)
+    escapes: set[str] = field(default_factory=set)  # the ways in which floats left torch
+    has_fast_path: bool = False  # which torch does not take while a recording is made
+    overflow: str = ""  # the first real op that made an infinity or a NaN, where float64 did not
+
+
+def whole_storage(x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    return torch.empty(0, dtype=dtype or x.dtype, device=x.device).set_(x.untyped_storage())
+
+
+def sample_of(x: Tensor) -> Tensor:
+    """A few elements from all over `x`, in float64."""
+    if x.numel() > SAMPLED:
+        x = x[_places(x.shape, x.device)]
+    return as_reals(x).reshape(-1).to(torch.float64, copy=True)
+
+
+def as_reals(x: Tensor) -> Tensor:
+    return torch.view_as_real(x.resolve_conj()) if x.is_complex() else x.resolve_neg()
+
+
+def is_inexact(x: Tensor | Slot) -> bool:
+    return bool(x.dtype.is_floating_point or x.dtype.is_complex)
+
+
+def mapped(change: Callable[[Any], Any], x: Any) -> Any:
+    """An op's arguments or results, with each one changed."""
+    if isinstance(x, tuple | list):
+        return [mapped(change, item) for item in x]
+    if isinstance(x, dict):
+        return {key: mapped(change, item) for key, item in x.items()}
+    return change(x)
+
+
+def flattened(x: Any) -> Iterator[Any]:
+    if isinstance(x, tuple | list | dict):
+        for item in x.values() if isinstance(x, dict) else x:
+            yield from flattened(item)
+    else:
+        yield x
+
+
+def tensors_in(x: Any) -> list[Tensor]:
+    return [item for item in flattened(x) if isinstance(item, Tensor)]
+
+
+@lru_cache(maxsize=256)
+def _places(shape: torch.Size, device: torch.device) -> tuple[Tensor, ...]:
+    random = torch.Generator().manual_seed(0)
+    places = [torch.randint(n, (SAMPLED,), generator=random, device="cpu") for n in shape]
+    return tuple(index.to(device) for index in places)

@@ -1,0 +1,1 @@
+"""Seeing each op that torch runs, and running it again in float64."""

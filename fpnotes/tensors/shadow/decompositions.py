@@ -1,0 +1,185 @@
+"""Ops in simpler ones, where torch has no such form, or has one that hides an op.
+
+Each takes the op's arguments by name, in float64. It may return `NotImplemented`, and it may leave
+out the results that are only bookkeeping. Importing this imports torch.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fpnotes.tensors.shadow.rules import axes_of
+
+Arguments = dict[str, Any]
+Narrow = Callable[[Tensor], Tensor]  # stands for a rounding to the type that the real op works in
+
+
+def _scaled_addition(sign: int, scaled: str, other: str) -> Callable[[Arguments, Narrow], Any]:
+    def decomposition(a: Arguments, narrow: Narrow) -> Any:
+        if a["alpha"] == 1:
+            return NotImplemented
+        return a[other] + a[scaled] * (sign * a["alpha"])
+
+    return decomposition
+
+
+def _matmul(left: str, right: str, op: Any, adding: Any) -> Callable[[Arguments, Narrow], Any]:
+    """Takes the scales and the result's type off the op."""
+
+    def decomposition(a: Arguments, narrow: Narrow) -> Any:
+        alpha, beta = a.get("alpha", 1), a.get("beta", 1)
+        if alpha == beta == 1 and "out_dtype" not in a:
+            return NotImplemented
+        if left == "self" or beta == 0:
+            return op(a[left], a[right]) * alpha
+        return adding(a["self"] * beta, a[left] * alpha, a[right])
+
+    return decomposition
+
+
+def _scaled_mm(a: Arguments, narrow: Narrow) -> Any:
+    left, right = a["self"].double(), a["mat2"].double()
+    rows, columns = a["scale_a"], a["scale_b"]
+    if rows.numel() not in (1, len(left)) or columns.numel() not in (1, right.shape[1]):
+        return NotImplemented  # These are scales for blocks.
+    result = left @ right * rows.reshape(-1, 1) * columns.reshape(1, -1)
+    result = result if a["bias"] is None else result + a["bias"]
+    return result if a["scale_result"] is None else NotImplemented
+
+
+def _count(a: Arguments) -> int:
+    return math.prod(a["self"].shape[axis] for axis in axes_of(a))
+
+
+def _mean(a: Arguments, narrow: Narrow) -> Tensor:
+    return a["self"].sum(axes_of(a), a.get("keepdim", False), dtype=a.get("dtype")) / _count(a)
+
+
+def _var(a: Arguments, narrow: Narrow) -> Tensor:
+    """In two passes. torch's own decomposition leaves the variance as one op."""
+    centred = a["self"] - _mean(a | {"keepdim": True}, narrow)
+    correction = 1 if a["correction"] is None else a["correction"]
+    return (centred * centred).sum(axes_of(a), a["keepdim"]) / max(_count(a) - correction, 0)
+
+
+def _shifted(x: Tensor, dim: int) -> Tensor:
+    return x - x.amax(dim, keepdim=True)
+
+
+def _softmax(a: Arguments, narrow: Narrow) -> Tensor:
+    weights = _shifted(a["self"], a["dim"]).exp()
+    return weights / weights.sum(a["dim"], keepdim=True)
+
+
+def _log_softmax(a: Arguments, narrow: Narrow) -> Tensor:
+    shifted = _shifted(a["self"], a["dim"])
+    return shifted - shifted.exp().sum(a["dim"], keepdim=True).log()
+
+
+def _for_each_query_head(x: Tensor, query: Tensor) -> Tensor:
+    """Several heads of queries may share one of keys and values."""
+    group = query.shape[-3] // x.shape[-3]
+    return x if group == 1 else x.unsqueeze(-3).expand(*x.shape[:-2], group, -1, -1).flatten(-4, -3)
+
+
+def _scale(a: Arguments) -> float:
+    return float(a["query"].shape[-1] ** -0.5 if a["scale"] is None else a["scale"])
+
+
+def _scores(a: Arguments) -> Tensor:
+    query, mask = a["query"], a.get("attn_mask", a.get("attn_bias"))
+    scores = query @ _for_each_query_head(a["key"], query).mT * _scale(a)
+    if mask is not None:
+        scores = scores + mask
+    if a["is_causal"]:
+        later = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).triu(1)
+        scores = scores.masked_fill(later, -math.inf)
+    return scores
+
+
+def _weights(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The terms of a softmax, their sum, and its shift. A row that is all masked has no weight."""
+    top = scores.amax(-1, keepdim=True)
+    masked = top.isneginf()
+    top = top.masked_fill(masked, 0)
+    weights = (scores - top).exp()
+    return weights, weights.sum(-1, keepdim=True).masked_fill(masked, 1), top
+
+
+def _attention(a: Arguments, narrow: Narrow) -> Any:
+    """Fused kernels round the weights, so that both products run in the type of the inputs."""
+    weights, total, top = _weights(_scores(a))
+    result = narrow(weights) @ _for_each_query_head(a["value"], a["query"]) / total
+    return result, (top + total.log()).squeeze(-1)
+
+
+def _attention_backward(a: Arguments, narrow: Narrow, as_fused: bool = True) -> Any:
+    query, incoming, scores = a["query"], a.get("grad_out", a.get("grad_out_")), _scores(a)
+    key, value = (_for_each_query_head(a[name], query) for name in ("key", "value"))
+    terms, total, top = _weights(scores)
+    of_weights = incoming @ value.mT
+    if as_fused:  # Kernels start from what they saved: the logarithm of the sum, and the result.
+        weights = (scores - (top + total.log())).exp()
+        average = (incoming * a["out"]).sum(-1, keepdim=True)
+    else:
+        weights = terms / total
+        average = (weights * of_weights).sum(-1, keepdim=True)
+    of_scores = weights * (of_weights - average)
+
+    def shared(gradient: Tensor) -> Tensor:
+        return gradient.unflatten(-3, (a["key"].shape[-3], -1)).sum(-3)
+
+    rounded = narrow(of_scores)
+    of_query, of_key = rounded @ key * _scale(a), rounded.mT @ query * _scale(a)
+    return of_query, shared(of_key), shared(narrow(weights).mT @ incoming), of_scores
+
+
+def _lstm_layer(a: Arguments, narrow: Narrow) -> Any:
+    projected = a["input"] @ a["weight0"].T
+    if a["has_biases"]:
+        projected = projected + (a["weight2"] + a["weight3"])
+    hidden, cell, states = a["hx_"], a["cx_"], []
+    for step in projected.flip(0) if a["reverse"] else projected:
+        admit, keep, new, emit = (step + hidden @ a["weight1"].T).chunk(4, -1)
+        cell = keep.sigmoid() * cell + admit.sigmoid() * new.tanh()
+        hidden = narrow(emit.sigmoid() * cell.tanh())
+        states.append(hidden)
+    return torch.stack(states[::-1] if a["reverse"] else states), hidden, cell
+
+
+ATTENTION = (
+    "_scaled_dot_product_flash_attention_for_cpu",
+    "_scaled_dot_product_flash_attention",
+    "_scaled_dot_product_efficient_attention",
+    "_scaled_dot_product_cudnn_attention",
+)
+
+DECOMPOSITIONS: dict[str, Callable[[Arguments, Narrow], Any]] = {
+    "add": _scaled_addition(1, "other", "self"),
+    "sub": _scaled_addition(-1, "other", "self"),
+    "rsub": _scaled_addition(-1, "self", "other"),
+    "mm": _matmul("self", "mat2", torch.mm, None),
+    "bmm": _matmul("self", "mat2", torch.bmm, None),
+    "addmm": _matmul("mat1", "mat2", torch.mm, torch.addmm),
+    "addmv": _matmul("mat", "vec", torch.mv, torch.addmv),
+    "baddbmm": _matmul("batch1", "batch2", torch.bmm, torch.baddbmm),
+    "_scaled_mm": _scaled_mm,
+    "mean": _mean,
+    "var": _var,
+    "std": lambda a, narrow: _var(a, narrow).sqrt(),
+    "var_mean": lambda a, narrow: (_var(a, narrow), _mean(a, narrow)),
+    "std_mean": lambda a, narrow: (_var(a, narrow).sqrt(), _mean(a, narrow)),
+    "_softmax": _softmax,
+    "_log_softmax": _log_softmax,
+    "mkldnn_rnn_layer": _lstm_layer,
+    **dict.fromkeys(ATTENTION, _attention),
+    **{f"{name}_backward": _attention_backward for name in ATTENTION},
+}
+# For a check in one precision, which holds a kernel to the formula and not to torch's kernel.
+TEXTBOOK = DECOMPOSITIONS | {
+    f"{name}_backward": partial(_attention_backward, as_fused=False) for name in ATTENTION
+}

@@ -1,1 +1,0 @@
-"""Everything that needs torch. Only `adapter` may be imported before torch is."""
