@@ -16,10 +16,6 @@ from fpnotes.numbers.types import FloatType, NumberType, TypeLike, float_type, n
 from fpnotes.references import rows as row_functions
 from fpnotes.references.cast import ROUNDINGS
 from fpnotes.references.table import function_for
-from fpnotes.tensors.allowance.operations import compute_name
-from fpnotes.tensors.formula.reference import Reference
-from fpnotes.tensors.formula.spec import Formula
-from fpnotes.tensors.inputs import shapes
 
 __all__ = ["cast", "formula", "function", "reduction", "same_as", "softmax"]
 
@@ -157,6 +153,12 @@ def formula(
     `(lo, hi)` or None for each argument, where an end may be text such as "n-1". `prepare` turns
     drawn inputs into valid ones. `strided=True` also passes views that are not contiguous.
     """
+    # The tools for tensors are loaded on first use.
+    from fpnotes.tensors.allowance.operations import compute_name
+    from fpnotes.tensors.formula.reference import Reference
+    from fpnotes.tensors.formula.spec import Formula
+    from fpnotes.tensors.inputs import shapes
+
     if not arguments:
         raise ValueError('formula needs a type and a shape for each argument, such as "f32[m,n]"')
     parsed = [*map(shapes.argument, arguments)]

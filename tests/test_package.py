@@ -6,6 +6,7 @@ from importlib.metadata import version
 from importlib.util import resolve_name
 from pathlib import Path
 
+import jedi
 import pytest
 
 import fpnotes as fp
@@ -21,13 +22,57 @@ MAY_IMPORT = {
     "tensors": {"checking", "extras", "numbers"},
 }
 LATE = {("checking.report", "display")}  # Report.plot; these may point upward from a function
+TOOLS = {"fpnotes.mlir", "fpnotes.tensors"}
+
+
+def loaded_by(code):
+    """The modules that a new process holds after this code."""
+    code = f"import sys, fpnotes as fp\n{code}\nprint(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT).split())
 
 
 def test_importing_loads_nothing_heavy():
-    code = "import sys, fpnotes; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT).split()
+    loaded = loaded_by("")
     assert "numpy" in loaded
-    assert not {"torch", "matplotlib", "z3", "scipy", "IPython"} & set(loaded)
+    assert not {"torch", "matplotlib", "z3", "scipy", "IPython", *TOOLS} & loaded
+
+
+@pytest.mark.slow
+def test_the_core_loads_neither_tool():
+    assert not TOOLS & loaded_by("""
+import numpy as np
+from fpnotes import specs
+assert set(fp.__all__) <= set(dir(fp)) and not hasattr(fp, "assert_match")
+str(fp.check(np.abs, specs.function("neg", "f16")))
+str(fp.check(lambda x: x.astype(np.float32), specs.cast("f16", "f32")))
+str(fp.check(lambda x: x.max(-1), specs.reduction("maximum", "f16"), effort=0.1))
+""")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "code, tools",
+    [
+        ("fp.mlir.validate", {"fpnotes.mlir"}),
+        ("from fpnotes import assert_matches", {"fpnotes.tensors"}),
+        ("fp.specs.formula(abs, 'f32[n]')", {"fpnotes.tensors"}),
+        ("from fpnotes import *; mlir.validate, assert_matches, diagnose, from_torch", TOOLS),
+        ("import pydoc; assert 'assert_matches(kernel' in pydoc.plaintext.document(fp)", TOOLS),
+    ],
+)
+def test_a_tool_is_loaded_on_first_use(code, tools):
+    assert TOOLS & loaded_by(code) == tools
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["assert_matches", "diagnose", "from_torch", "mlir.validate"])
+def test_an_editor_sees_a_tool_that_is_not_loaded(name):
+    script = jedi.Script(
+        f"import fpnotes as fp\nfp.{name}",
+        project=jedi.Project(ROOT),
+        environment=jedi.InterpreterEnvironment(),
+    )
+    assert [completion.type for completion in script.complete()] == ["function"]
 
 
 def sources():
