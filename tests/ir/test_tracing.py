@@ -1,3 +1,4 @@
+import math
 import pickle
 
 import numpy as np
@@ -126,3 +127,37 @@ def test_floor_division_remainder_and_abs_mean_what_they_do_in_numpy(dtype):
         assert (got[defined] == function(a[defined], b[defined])).all()
     for function in abs, lambda x: 100 % (x | 1), lambda x: 100 // (x | 1), lambda x: x % 7:
         assert (fp.lowering(lambda x, f: f(x))(a, f=function) == function(a)).all()
+
+
+@pytest.mark.parametrize(
+    "function, type, advice",
+    [
+        (lambda x: x**2, "f32", "x * x"),
+        (lambda x: 2**x, "f32", "arith.exp2"),
+        (lambda x: 2**x, "i8", "1 << n"),
+        (lambda x: pow(x, 2), "i8", "x * x"),
+        (lambda x: round(x), "f32", "arith.roundeven"),
+        (lambda x: round(x, 2), "i8", "whole already"),
+        (lambda x: math.floor(x), "f32", "arith.floor"),
+        (lambda x: math.ceil(x), "f32", "arith.ceil"),
+        (lambda x: math.trunc(x), "f32", "arith.trunc"),
+        (lambda x: math.isnan(x), "f32", "x != x"),
+        (lambda x: math.exp(x), "f32", "arith.exp"),
+        (lambda x: np.isnan(x), "f32", "x != x"),
+        (lambda x: float(x), "i8", "arith.sitofp"),
+        (lambda x: int(x), "f32", "arith.fptosi"),
+        (lambda x: int(x > 0), "f32", "arith.extui"),
+        (lambda x: range(x), "i8", "keyword argument"),
+        (lambda x: divmod(x, 2), "i8", "a // b"),
+    ],
+)
+def test_tracing_says_what_to_write_instead(function, type, advice):
+    with pytest.raises(TypeError) as error:
+        fp.lowering(function).trace(type)
+    assert advice in str(error.value)
+
+
+def test_a_remainder_is_pythons_and_needs_no_select():
+    a, b = np.arange(-128, 128, dtype=np.int8)[:, None], np.int8([-128, -7, -2, 1, 2, 7, 127])
+    program = fp.lowering(lambda a, b: +a % b).trace("i8", "i8")
+    assert program(a, b).tolist() == (a % b).tolist() and "select" not in str(program)
