@@ -341,12 +341,13 @@ def test_a_square_is_never_made_of_the_longest_size(shapes):
     assert 515 <= max(draw.sizes["n"] for draw in spec.batches(0, 1).draws) <= 1024
 
 
-def test_a_heavy_square_still_gets_a_size_that_bf16_cannot_count_to():
+@pytest.mark.parametrize("rows, largest", [(8, 259), (32, 131), (100, 67)])
+def test_a_heavy_square_still_goes_past_the_largest_tile_that_fits(rows, largest):
     def formula(x):
         return (x[:, :, None] * x[:, None]).sum(-1)
 
-    spec = specs.formula(formula, "f32[8,n]")
-    assert max(draw.sizes["n"] for draw in spec.batches(0, 1).draws) == 259
+    spec = specs.formula(formula, f"f32[{rows},n]")
+    assert max(draw.sizes["n"] for draw in spec.batches(0, 1).draws) == largest
 
 
 def test_prepared_inputs_stay_valid_while_they_shrink():

@@ -11,15 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fpnotes.checking.inputs.sizes import COMMON, PAIRS, THOROUGH, TILES, sizes_at
+from fpnotes.checking.inputs.sizes import COMMON, ORDINARY, PAIRS, THOROUGH, TILES, sizes_at
 from fpnotes.numbers.domain import domain_ends
 from fpnotes.numbers.types import Array, NumberType, number_type
 
 Sizes = dict[str, int]
-PAST_BF16 = 259  # more than bf16 can count, where 515 is too much
+PAST_A_TILE = 130  # a tile of 128, and part of the next
 MOST_GIVEN = 32  # sizes that are tried for one name
 MOST_ELEMENTS = 1 << 26  # in one argument
 HEAVIEST = 1 << 20  # elements in one op, where the sizes are ours to choose
+PAST_EACH_TILE = [(1 << power) + 3 for power in range(3, 12)]  # for a size that is cut short
+LONG = max(size for size in COMMON if size <= ORDINARY)  # every name should reach this
 
 _NAME = re.compile(r"\b[^\W\d]\w*")
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -177,14 +179,16 @@ def plans(
     effort: float,
 ) -> list[Sizes]:
     """Each size of each name beside short ones, each pair of names past a tile, and all at once."""
-    least, found = smallest(arguments, given), []
+    least, found = smallest(arguments, given), list[Sizes]()
     light = max(HEAVIEST // 16, weigh(least))
     heavy = max(HEAVIEST, 4 * light)
 
+    def valid(others: Sizes, fixed: Sizes) -> Sizes:
+        free = [name for name in least if name not in (*fixed, *given)]
+        return _made_valid(arguments, others | fixed, free)
+
     def beside(fixed: Sizes, wanted: Sequence[int]) -> Sizes:
-        sizes = _made_valid(
-            arguments, least | fixed, [n for n in least if n not in (*fixed, *given)]
-        )
+        sizes = valid(least, fixed)
         limit = max(light, weigh(sizes))
         for name in map(str, random.permutation([n for n in least if n not in fixed])):
             grown = sizes | {name: int(random.choice(given.get(name, wanted)))}
@@ -195,13 +199,20 @@ def plans(
     def near(name: str, size: int) -> int:
         return min(given.get(name, [size]), key=lambda n: abs(math.log(n / size)))
 
+    def cut_to_fit(sizes: Sizes, name: str) -> list[Sizes]:
+        """The plan, with `name` cut short if it is too heavy. No plan, if that adds nothing."""
+        shorter = [size for size in PAST_EACH_TILE if size < sizes[name] and name not in given]
+        candidates = (sizes | {name: size} for size in (sizes[name], *reversed(shorter)))
+        longest = islice((plan for plan in candidates if weigh(plan) <= heavy), 1)
+        return [plan for plan in longest if not any(_covers(other, plan) for other in found)]
+
     for name in least:
         for size in given.get(name, sizes_at(effort)):
-            sizes = beside({name: size}, (2, 3, 7, 16) if size < 515 else (2, 3))
+            sizes = beside({name: size}, (2, 3, 7, 16) if size < LONG else (2, 3))
             if name in given or weigh(sizes) <= heavy:
                 found.append(sizes)
-            elif size == 515 and weigh(sizes | {name: PAST_BF16}) <= heavy:
-                found.append(sizes | {name: PAST_BF16})
+        if name not in given:
+            found += cut_to_fit(valid(least, {name: LONG}), name)
     for names in combinations(least, 2) if effort >= THOROUGH else ():
         for pair in PAIRS:
             # If they are too heavy together, they meet past a smaller tile.
@@ -209,13 +220,27 @@ def plans(
             candidates = (beside(fixed, (2, 3, 7)) for fixed in halved)
             found += islice((sizes for sizes in candidates if weigh(sizes) <= heavy), 1)
     found += [least, beside({}, (33, 64)), beside({}, (33, 129))]
-    everywhere = {name: near(name, 130 + 3 * i) for i, name in enumerate(least)}
+    everywhere = {name: near(name, PAST_A_TILE + 3 * i) for i, name in enumerate(least)}
     if effort >= THOROUGH and weigh(everywhere) <= heavy:
         found.append(everywhere)
     if math.prod(map(len, given.values())) > 1:
         found.append(least | {name: max(sizes) for name, sizes in given.items()})
+    # A size of 1 hides a wrong index. So each name goes past a tile while no other is 1.
+    several = {name: _least_above(1, given.get(name, COMMON)) for name in least}
+    for name in least:
+        size = _least_above(PAST_A_TILE - 1, given.get(name, [PAST_A_TILE]))
+        found += cut_to_fit(valid(several, {name: size}), name)
     fitting = {(*s.values(),): s for s in found if 0 < elements(arguments, s) <= MOST_ELEMENTS}
     return sorted(fitting.values(), key=weigh)
+
+
+def _covers(plan: Sizes, other: Sizes) -> bool:
+    return all(plan[name] >= size for name, size in other.items())
+
+
+def _least_above(bound: int, sizes: Sequence[int]) -> int:
+    """Or the largest, if none is above."""
+    return min((size for size in sizes if size > bound), default=max(sizes))
 
 
 def _made_valid(arguments: Sequence[Argument], sizes: Sizes, free: list[str]) -> Sizes:
