@@ -23,9 +23,11 @@ def close_figures():
 def pytest_runtest_makereport(item):
     """CI installs every tool, so there a skip means that something went untested.
 
-    It has no GPU, though.
+    It has no GPU, though, and its old torch lacks some features.
     """
     report = yield
-    if report.skipped and os.environ.get("FPNOTES_FORBID_SKIPS") and "gpu" not in item.keywords:
+    is_too_new = "new_torch" in item.keywords and os.environ.get("FPNOTES_OLD_TORCH")
+    is_excused = "gpu" in item.keywords or is_too_new
+    if report.skipped and os.environ.get("FPNOTES_FORBID_SKIPS") and not is_excused:
         report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
     return report

@@ -1,5 +1,7 @@
 """`from_torch` checks what torch compiled, or says that it cannot."""
 
+import cProfile
+import inspect
 import os
 import pickle
 import subprocess
@@ -16,11 +18,13 @@ import torch._dynamo
 
 import fpnotes as fp
 from fpnotes.tensors.calls.adapter import from_torch
+from fpnotes.tensors.calls.compiled import run_compiled
 
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 config = torch._dynamo.config
+set_hook = getattr(torch._C._dynamo.eval_frame, "set_guard_complete_hook", None)
 eagerly = partial(pytest.raises, RuntimeError, match=r"(?s)eagerly.*torch\.compiler\.reset")
 
 
@@ -30,7 +34,8 @@ def torch_is_left_as_it_was():
     before = config.get_config_copy()
     yield
     assert config.get_config_copy() == before
-    assert torch._C._dynamo.eval_frame.set_guard_complete_hook(None) is None
+    assert set_hook is None or set_hook(None) is None
+    assert sys.getprofile() is None
     torch.compiler.reset()
 
 
@@ -148,7 +153,8 @@ def test_a_thread_that_ends_first_leaves_the_limits_lifted():
 
 @pytest.mark.slow
 def test_threads_compile_side_by_side():
-    with ThreadPoolExecutor(4) as pool:
+    # Old torch sets this for all threads in each call with dynamic=False, and races to put it back.
+    with config.patch(automatic_dynamic_shapes=False), ThreadPoolExecutor(4) as pool:
         assert list(pool.map(results, [from_torch(compiled())] * 4)) == [[1] * 12] * 4
 
 
@@ -171,6 +177,65 @@ def test_a_fallback_is_not_hidden_by_another_function_that_compiles():
         results(from_torch(lambda x: fresh(spent(x))), [20, 21])
 
 
+def test_a_limit_met_earlier_after_a_graph_break_is_an_error():
+    scale = [1]
+
+    def broken(x):
+        y = x * 2
+        torch._dynamo.graph_break()
+        return y.repeat(len(scale))
+
+    fn = torch.compile(broken, backend=adds_one, dynamic=False)
+    for _ in range(8):
+        assert results(bare(fn), [1]) == [2]
+        scale.append(1)
+    assert results(bare(fn), [1]) == [1]
+    with eagerly():
+        results(from_torch(in_a_function(fn)), [1])
+    scale.pop()
+    assert results(from_torch(in_a_function(fn)), [1]) == [2]
+
+
+def test_a_limit_met_earlier_with_gradients_on_is_an_error():
+    fn = compiled()
+    for n in range(1, 10):
+        fn(torch.zeros(n))
+    with eagerly():
+        results(from_torch(in_a_function(fn)), [1])
+
+
+def test_a_part_that_is_meant_to_run_eagerly_is_no_fallback():
+    assert results(from_torch(compiled()), [1]) == [1]
+    uncompiled = torch.compiler.disable(double)
+    fn = torch.compile(lambda x: uncompiled(x * 2), backend=adds_one, dynamic=False)
+    assert results(from_torch(fn), [1, 2, 1]) == [2] * 3
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_it_is_told_whether_compiled_code_ran(form):
+    fn, x = FORMS[form](), torch.zeros(1)
+    assert [run_compiled(fn, lambda: fn(x))[1] for _ in range(2)] == [True, True]
+    assert not run_compiled(double, lambda: double(x))[1]
+
+
+def test_a_profiler_keeps_running_or_is_an_error():
+    kernel = from_torch(compiled())
+    assert results(kernel, [1]) == [1]
+    with cProfile.Profile():
+        profiler = sys.getprofile()
+        if set_hook or profiler is None:  # From Python 3.12 on, cProfile is out of the way.
+            assert results(kernel, [1]) == [1]
+        else:
+            with pytest.raises(RuntimeError, match="Stop the profiler"):
+                results(kernel, [1])
+        assert sys.getprofile() is profiler
+
+
+@pytest.mark.new_torch
+@pytest.mark.skipif(
+    "recompile_limit" not in inspect.signature(torch.compile).parameters,
+    reason="this release of torch.compile has no recompile_limit=",
+)
 def test_a_limit_given_to_torch_compile_is_an_error():
     kernel = from_torch(in_a_function(compiled(recompile_limit=2)))
     assert results(kernel, [1, 2]) == [1, 1]

@@ -3,8 +3,11 @@
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
+from types import FrameType
 from typing import Any, TypeVar
 
 from fpnotes.checking.calling import CannotCheck
@@ -12,16 +15,30 @@ from fpnotes.extras import require
 
 T = TypeVar("T")
 
-_LIFTED = dict.fromkeys(["cache_size_limit", "accumulated_cache_size_limit"], sys.maxsize)
-_LIFTED |= {"fail_on_cache_limit_hit": True, "suppress_errors": False}
+_NO_FALLBACK = {
+    "cache_size_limit": sys.maxsize,
+    "accumulated_cache_size_limit": sys.maxsize,
+    "fail_on_cache_limit_hit": True,
+    "suppress_errors": False,
+}
+_MARKS = "get_compiler_config", "_compiled_call_impl"  # left by torch.compile, Module.compile
 _EAGER = """torch runs {} eagerly, so its compiled code would go unchecked. If it met a recompile
 limit or an error before, call torch.compiler.reset(). Drop any recompile_limit=, eager stance,
 TORCHDYNAMO_DISABLE or TORCH_COMPILE_DISABLE. Otherwise, fullgraph=True makes torch say why."""
-_COMPILED = "get_compiler_config", "_compiled_call_impl"  # left by torch.compile, Module.compile
+_PROFILED = """under a profiler, this release of torch cannot show whether compiled code ran.
+Stop the profiler, or upgrade torch."""
 
-_hits = ContextVar[list[bool]]("hits")  # did each of this call's looks for compiled code find it?
-_lock = threading.Lock()
-_saved: list[Any] = []  # the settings that threads share, once for each call that is open
+
+@dataclass
+class _Seen:
+    """What torch did in one call, with the functions that it already had code for."""
+
+    hits: int = 0  # Compiled code fitted the arguments.
+    misses: int = 0  # None fitted, so torch has to compile more.
+    fell_back: bool = False  # The original function ran instead.
+
+
+_seen = ContextVar[_Seen]("seen")
 
 
 def run_compiled(fn: Any, call: Callable[[], T]) -> tuple[T, bool]:
@@ -29,49 +46,127 @@ def run_compiled(fn: Any, call: Callable[[], T]) -> tuple[T, bool]:
 
     It may be done twice.
     """
-    torch = sys.modules["torch"]
     if "torch._dynamo" not in sys.modules:  # Then nothing is compiled, and it is slow to import.
         result = call()
         if "torch._dynamo" not in sys.modules:
             return result, False
-        if require("torch._dynamo", "torch").utils.counters["unimplemented"]:
-            torch.compiler.reset()  # That run may have met a limit, and all the cache is its own.
-    return copy_context().run(_lifted, torch, fn, call)  # New torch keeps its settings there.
+        if _dynamo().utils.counters["unimplemented"]:
+            # That run may have met a limit, and all the cache is its own.
+            sys.modules["torch"].compiler.reset()
+    return copy_context().run(_run_watched, fn, call)  # New torch keeps its settings there.
 
 
-def _lifted(torch: Any, fn: Any, call: Callable[[], T]) -> tuple[T, bool]:
-    dynamo, name = require("torch._dynamo", "torch"), getattr(fn, "__name__", type(fn).__name__)
-    config, compiled = dynamo.config, dynamo.convert_frame.output_codes.seen
-    watch: Any = getattr(torch._C._dynamo.eval_frame, "set_guard_complete_hook", None)
-    hits: list[bool] = []
-    _hits.set(hits)
-    with _lock:
-        old = {name: getattr(config, name) for name in _LIFTED if hasattr(config, name)}
-        _saved.append(_saved[0] if _saved else (old, watch and watch(_note)))
+def _run_watched(fn: Any, call: Callable[[], T]) -> tuple[T, bool]:
+    dynamo, seen = _dynamo(), _Seen()
+    _seen.set(seen)
+    eager = CannotCheck(_EAGER.format(getattr(fn, "__name__", type(fn).__name__)))
+    compiled_codes = dynamo.convert_frame.output_codes.seen
+    count_before = len(compiled_codes)
     try:
-        config.load_config({name: _LIFTED[name] for name in old})
-        before, result = len(compiled), call()
-    except getattr(dynamo.exc, "FailOnRecompileLimitHit", ()) as error:
-        raise CannotCheck(_EAGER.format(name)) from error
+        with _settings.changed(), _watching_frames(seen):
+            result = call()
+    except dynamo.exc.FailOnRecompileLimitHit as error:
+        raise eager from error
+
+    newly_compiled = len(compiled_codes) - count_before
+    ran_compiled = seen.hits > 0 or newly_compiled > 0
+    if seen.fell_back or seen.misses > newly_compiled:
+        raise eager
+    if not ran_compiled and _is_visibly_compiled(fn):
+        raise eager
+    if os.environ.get("TORCHDYNAMO_DISABLE") == "1":  # Then torch.compile leaves no mark.
+        raise eager
+    return result, ran_compiled
+
+
+def _is_visibly_compiled(fn: Any) -> bool:
+    is_module = isinstance(fn, sys.modules["torch"].nn.Module)
+    parts = fn.modules() if is_module else [getattr(fn, "func", fn)]
+    return any(getattr(part, mark, None) for part in parts for mark in _MARKS)
+
+
+class _Settings:
+    """Threads share some of dynamo's settings, so only the last call to end puts them back."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._open_calls = 0
+        self._users_config: dict[str, Any] = {}
+        self._users_hook: Any = None
+
+    @contextmanager
+    def changed(self) -> Iterator[None]:
+        config, set_hook = _dynamo().config, _lookup_hook_setter()
+        names = [name for name in _NO_FALLBACK if hasattr(config, name)]
+        with self._lock:
+            if not self._open_calls:
+                self._users_config = {name: getattr(config, name) for name in names}
+                self._users_hook = set_hook(_note_lookup) if set_hook else None
+            self._open_calls += 1
+        try:
+            config.load_config({name: _NO_FALLBACK[name] for name in names})
+            yield
+        finally:
+            with self._lock:
+                self._open_calls -= 1
+                if not self._open_calls:
+                    config.load_config(self._users_config)
+                    if set_hook:
+                        set_hook(self._users_hook)
+
+
+_settings = _Settings()
+
+
+def _lookup_hook_setter() -> Any:
+    """None in an old torch, which does not tell of its looks for compiled code."""
+    return getattr(sys.modules["torch"]._C._dynamo.eval_frame, "set_guard_complete_hook", None)
+
+
+def _note_lookup(is_hit: bool) -> bool:
+    seen = _seen.get(_Seen())  # A thread that is not being checked looks too.
+    if is_hit:
+        seen.hits += 1
+    else:
+        seen.misses += 1
+    return is_hit
+
+
+@contextmanager
+def _watching_frames(seen: _Seen) -> Iterator[None]:
+    """Where torch has no hook, Python tells which code runs: the compiled, or its original."""
+    dynamo = _dynamo()
+    compiled = dynamo.convert_frame.output_codes
+    if _lookup_hook_setter() or not compiled.seen:
+        yield
+        return
+    original_ids = set(map(id, list(dynamo.utils.orig_code_map.values.values())))
+    wrappers_globals = vars(dynamo.eval_frame)
+
+    def note_frame(frame: FrameType, event: str, _: Any) -> None:
+        if event != "call":
+            return
+        if id(frame.f_code) in compiled.seen_ids:
+            seen.hits += 1
+        elif id(frame.f_code) in original_ids:
+            # An original may be called by itself, or under torch.compiler.disable.
+            wrapper = frame.f_back
+            while wrapper and wrapper.f_globals is not wrappers_globals:
+                wrapper = wrapper.f_back
+            # Of dynamo's wrappers, only that of torch.compile holds a callback.
+            if wrapper and "callback" in wrapper.f_code.co_freevars:
+                seen.fell_back = True
+
+    users_profiler = sys.getprofile()
+    if users_profiler is not None and not callable(users_profiler):  # It could not be put back.
+        raise CannotCheck(_PROFILED)
+    dynamo.eval_frame.skip_code(note_frame.__code__)  # Otherwise dynamo would compile it too.
+    sys.setprofile(note_frame)
+    try:
+        yield
     finally:
-        with _lock:
-            old, hook = _saved.pop()
-            if not _saved:
-                config.load_config(old)
-                if watch:
-                    watch(hook)
-    # Each miss has to end in new code, and what is visibly compiled has to run some.
-    due = hits.count(False) if hits or not watch else _is_compiled(torch, fn)
-    if len(compiled) - before < due or os.environ.get("TORCHDYNAMO_DISABLE") == "1":
-        raise CannotCheck(_EAGER.format(name))
-    return result, bool(hits) or len(compiled) > before
+        sys.setprofile(users_profiler)
 
 
-def _note(hit: bool) -> bool:
-    _hits.get([]).append(hit)
-    return hit
-
-
-def _is_compiled(torch: Any, fn: Any) -> bool:
-    parts = fn.modules() if isinstance(fn, torch.nn.Module) else [getattr(fn, "func", fn)]
-    return any(getattr(part, mark, None) for part in parts for mark in _COMPILED)
+def _dynamo() -> Any:
+    return require("torch._dynamo", "torch")
