@@ -3,9 +3,12 @@ PYTHON ?= python3
 CONSTRAINTS ?= constraints.txt
 BIN := .venv/bin
 # Two workers, with one thread each for torch and BLAS.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+# The oldest torch that the package supports, and the constraints that would clash with it.
+OLD_TORCH := torch==2.6.0
+PINNED_BY_TORCH := torch|triton|sympy
 
-.PHONY: lab test sweeps quick lint book site record bench survey
+.PHONY: lab test test-old-torch sweeps quick lint book site record bench survey
 
 lab: .venv/has-book  ## read and run the book
 	PYTHONSTARTUP=$(CURDIR)/tools/lab/startup.py \
@@ -15,6 +18,10 @@ lab: .venv/has-book  ## read and run the book
 
 test: .venv/has-test  ## the tests, and every notebook under strict nbval
 	$(PYTEST) --nbval --nbval-current-env --nbval-cell-timeout 300 -m "not sweep"
+
+test-old-torch: BIN := .venv-old-torch/bin
+test-old-torch: .venv-old-torch/ready  ## the tests of the tensor tools, on the oldest torch
+	FPNOTES_OLD_TORCH=1 $(PYTEST) tests/tensors -m "not sweep"
 
 sweeps: .venv/has-test  ## the longest tests: every float32, every op, every chapter with its fix undone
 	$(PYTEST) tests -m sweep --dist load
@@ -51,4 +58,11 @@ $(BIN)/pip:
 
 .venv/has-%: pyproject.toml $(CONSTRAINTS) | $(BIN)/pip
 	$(BIN)/pip install --editable '.[$*]' $(addprefix --constraint ,$(CONSTRAINTS))
+	touch $@
+
+.venv-old-torch/ready: pyproject.toml $(CONSTRAINTS)
+	$(PYTHON) -m venv $(@D)
+	sed -E '/^($(PINNED_BY_TORCH))==/d' $(CONSTRAINTS) </dev/null >$(@D)/constraints.txt
+	$(@D)/bin/pip install --editable '.[torch]' $(OLD_TORCH) hypothesis pytest pytest-xdist \
+		--constraint $(@D)/constraints.txt
 	touch $@

@@ -14,7 +14,7 @@ jobs:
   tests:
     runs-on: ubuntu-latest
     container: python:3.11-bookworm
-    timeout-minutes: 60
+    timeout-minutes: 75
     env:
       PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
       CONSTRAINTS: ${{ github.event_name != 'schedule' && 'constraints.txt' || '' }}
