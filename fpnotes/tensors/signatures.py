@@ -1,11 +1,21 @@
 """What a user's function and its arguments are called, for reports and messages."""
 
 import inspect
-import os
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
+
+from fpnotes.tensors.shadow.lines import users_line
+
+# How CUDA, torch's CPU allocator on Unix and on Windows, C++, and cuBLAS or cuDNN say it.
+_NO_MEMORY = (
+    "out of memory",
+    "can't allocate memory",
+    "not enough memory",
+    "bad_alloc",
+    "alloc_failed",
+)
 
 
 def name_of(function: Any, otherwise: str) -> str:
@@ -34,17 +44,17 @@ def blaming(role: str, inputs: Callable[[], str]) -> Iterator[None]:
 
 
 def blamed(error: Exception, role: str, inputs: str) -> Exception:
-    message = f"on {inputs}, the {role} raised {type(error).__name__}{_place(error)}: {error}"
+    line = users_line(reversed(list(traceback.walk_tb(error.__traceback__))))
+    place = f" at {line}" if line else ""
+    message = f"on {inputs}, the {role} raised {type(error).__name__}{place}: {error}"
     text = "\n".join([message, *getattr(error, "__notes__", ())])
     # Other exceptions may need more than a text to be made.
     is_simple = type(error).__module__ == "builtins" and not isinstance(error, UnicodeError)
     return (type(error) if is_simple else RuntimeError)(text)
 
 
-def _place(error: Exception) -> str:
-    """The innermost line that is not ours, NumPy's or torch's."""
-    for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
-        package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if package not in ("fpnotes", "numpy", "torch", "contextlib"):
-            return f" at {os.path.basename(frame.f_code.co_filename)}:{number}"
-    return ""
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch raises a `RuntimeError` for this, as it does for an op that it cannot do."""
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    return isinstance(error, RuntimeError) and any(x in str(error).lower() for x in _NO_MEMORY)

@@ -23,7 +23,16 @@ JUMP = 4  # An op is suspect if the error grows by this factor there,
 NOTICEABLE = 0.01  # to at least this in the whole tensor,
 BAD_ROW = 0.25  # or to this in one row.
 LONG_SUM = 16  # additions in a row
-MASK = -9000  # A term below this is meant to swallow what it is added to.
+# A term below this is meant to swallow what it is added to. The mildest mask in use is BERT's
+# -10,000, which bf16 holds as -9,984, and a score is added to that.
+MASK = -9000
+# An old fault may explain a deviation that is 8 times its own, since a few ordinary ops, such as a
+# square and a product, each double a relative error.
+ABLE_TO_EXPLAIN = 1 / 8
+NEARLY_ALL = 0.9  # A new fault takes the blame from an old one if it makes this share of the gap.
+MOST = 0.5  # Of two sources of an error, the one with more than this share is its cause.
+FADED = 1 / 16  # roundoffs; so small a deviation seldom changes a rounded value, and is forgotten
+LARGEST_SHOWN = 1e6  # The plot keeps larger errors at this, apart from NaN and infinity.
 RECENT = 3  # ops that a report names as having fed the guilty one
 
 _PERIODIC = {"sin", "cos", "tan", "polar", "remainder", "fmod", "frac"}
@@ -42,6 +51,7 @@ class Step:
     site: Site
     position: int
     rule: Rule | None
+    is_elementwise: bool  # Each element of the result comes from the operands at its own place.
     operands: Sequence[Tensor]  # the real floats, as they were before the op
     histories: Sequence[History]
     real: Tensor
@@ -82,7 +92,7 @@ class Step:
         )
         if not after.additions:
             after = after._replace(error_of_terms=after.error)
-        self.shown_error = min(error.whole, 1e6)
+        self.shown_error = min(error.whole, LARGEST_SHOWN)
         if self.faulty is self.exact and not special:
             return after._replace(fault=None, special=None, deviation=0)
         return self._with_blame(after, special, fault)
@@ -94,20 +104,22 @@ class Step:
         is_in_both = special is not None and special.cause in (Causes.WEIGHT, Causes.POLE)
         is_special = gap.special is not None or has_nan or (is_in_both and not gap.is_finite)
         shown = error_of(self.real, self.exact).whole
-        self.shown_error = math.inf if is_special else min(shown, 1e6)
+        self.shown_error = math.inf if is_special else min(shown, LARGEST_SHOWN)
         if special and has_nan and special.cause.kind != "nan" and not special.sequels:
             special.sequels.setdefault("becomes NaN", self.site)
 
         # The earliest fault that is large enough to explain the deviation takes the blame.
-        able = [h.fault for h in self.histories if h.fault and h.deviation >= min(deviation, 1) / 8]
-        if before.special and (not before.fault or deviation > max(2 * before.deviation, BAD_ROW)):
+        enough = min(deviation, 1) * ABLE_TO_EXPLAIN
+        able = [h.fault for h in self.histories if h.fault and h.deviation >= enough]
+        is_mostly_new = deviation * MOST > before.deviation and deviation > BAD_ROW
+        if before.special and (not before.fault or is_mostly_new):
             able.append(before.special)
         fault = min(able, key=lambda x: x.position, default=before.fault)
-        if new and (not fault or new.errors[1] > gap.whole * 0.9):
-            fault = new  # It makes up nearly all of the deviation.
+        if new and (not fault or new.errors[1] > gap.whole * NEARLY_ALL):
+            fault = new
         if new and fault and fault is not new and new.site[:-1] != fault.site[:-1]:
             fault.sequels.setdefault(f"meets {new.cause.kind}", new.site)
-        if deviation < after.roundoff / 16:
+        if deviation < after.roundoff * FADED:
             fault = None
         if not fault and not is_special:
             self.faulty = self.exact
@@ -119,7 +131,7 @@ class Step:
 
     def _follow_masks(self) -> bool:
         """In float64 a finite mask would not swallow a score, and a masked row would differ."""
-        if float(self.real.amin()) > MASK or not self._is_pointwise:
+        if float(self.real.amin()) > MASK or not self._lines_up:
             return False
         is_masked = (self.real <= MASK) & (self.real > -math.inf)
         is_masked &= reduce(operator.or_, (x <= MASK for x in self.operands))
@@ -131,7 +143,8 @@ class Step:
             torch.where(where, self.real, shadow, out=shadow)
 
     @cached_property
-    def _is_pointwise(self) -> bool:
+    def _lines_up(self) -> bool:
+        """Can the operands be laid over the result, place by place?"""
         if not self.operands or self.rule in _SUMS or any(x.is_complex() for x in self.operands):
             return False
         try:
@@ -185,6 +198,7 @@ class Step:
         return self._fault(Causes.EMPTY_ROW if is_empty else Causes.NAN, is_nan)
 
     def _kind_of_overflow(self, where: Tensor) -> Causes:
+        # Two terms overflow only if one of them is at least half of the limit.
         lowest = torch.finfo(self.real.dtype).min
         is_masked = any(bool((x <= lowest / 2).any()) for x in self.operands if not x.is_complex())
         if is_masked and self.real[where].isneginf().all():
@@ -226,12 +240,12 @@ class Step:
         if is_long_sum and self._has_crept_up(error):
             return Causes.NARROW_SUM
         if self.rule is Rule.ADDITION or self.site.op in _FUSED_ADDITIONS:
-            return Causes.CANCELLATION if self._is_pointwise else None
+            return Causes.CANCELLATION if self._lines_up else None
         if self.site.op in _LOGARITHMS and error.whole > JUMP * self.inherited.error:
             return Causes.CANCELLATION  # Near 1, a logarithm is a subtraction.
         if self.rule in _SUMS and error.whole > NOTICEABLE:
             own = error_of(self.real, _rows(self.on_real_operands())).whole
-            return Causes.NARROW_SUM if own > error.whole / 2 else None
+            return Causes.NARROW_SUM if own > error.whole * MOST else None
         return None
 
     def _has_crept_up(self, error: Error) -> bool:
@@ -248,7 +262,7 @@ class Step:
     def _zeroed_at(self, where: Tensor) -> Fault | None:
         """The underflow that has made an operand zero in these places, if there is one."""
         for x, history in list(zip(self.operands, self.histories))[::-1]:  # A divisor comes last.
-            if history.zeroed and ((x == 0) & where if self._is_pointwise else x == 0).any():
+            if history.zeroed and ((x == 0) & where if self._lines_up else x == 0).any():
                 return history.zeroed
         return None
 
@@ -282,7 +296,7 @@ class Step:
         )
         place = np.unravel_index(int(badness.to(torch.float64).argmax()), tuple(where.shape))
         index, there = tuple(map(int, place)), list[float]()
-        if self._is_pointwise and "softmax" not in self.site.op:
+        if self.is_elementwise and self._lines_up:
             there = [float(x.expand_as(self.real)[index]) for x in self.operands]
         got, want = float(self.real[index]), float(self.faulty[index])
         example = Example(index, got, want, tuple(map(_described, self.operands)), tuple(there))

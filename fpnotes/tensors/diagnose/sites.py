@@ -1,9 +1,7 @@
 """Where in the user's model an op runs."""
 
-import inspect
 import linecache
-import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -11,12 +9,9 @@ from torch import Tensor
 from torch.nn import Module
 
 from fpnotes.tensors.shadow import private
+from fpnotes.tensors.shadow.lines import Frames, Line, module_name, users_line
 
-_TORCH = os.path.dirname(torch.__file__) + os.sep
-_LAYERS = os.path.join(_TORCH, "nn", "modules")
-_HERE = os.path.dirname(__file__) + os.sep
-_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_ENTRY = os.path.join(_HERE, "running.py")
+Stack = Callable[[], Frames]  # Each call walks the stack of the running op afresh.
 
 
 class Site(NamedTuple):
@@ -34,10 +29,7 @@ class Site(NamedTuple):
 
     @property
     def where(self) -> str:
-        # A notebook's cell has a file name that means nothing to its reader.
-        is_cell = "ipykernel" in self.path or self.path.startswith("<ipython")
-        file = "cell" if is_cell else os.path.basename(self.path)
-        return f"{file}:{self.line}" if self.path else "an unknown line"
+        return str(Line(self.path, self.line)) if self.path else "an unknown line"
 
     @property
     def source(self) -> str:
@@ -56,16 +48,16 @@ class Locator:
         if self._outermost is not None:
             self._learn(self._outermost)
 
-    def site(self, op: str, dtype: torch.dtype) -> Site:
+    def site(self, op: str, dtype: torch.dtype, stack: Stack) -> Site:
         node = private.running_node()
         if node and node[0] in self._forward:
             return Site(op, dtype, *self._forward[node[0]], backward_of=node[1])
-        return Site(op, dtype, *self._on_the_stack(), backward_of=node[1] if node else "")
+        return Site(op, dtype, *self._place(stack), backward_of=node[1] if node else "")
 
-    def note_forward_op(self) -> None:
+    def note_forward_op(self, stack: Stack) -> None:
         """A backward op has no line of its own, and is given that of its forward op."""
         if torch.is_grad_enabled() and private.newest_node_number() not in self._forward:
-            self._forward[private.newest_node_number()] = self._on_the_stack()
+            self._forward[private.newest_node_number()] = self._place(stack)
 
     def parameters(self) -> Iterator[tuple[str, Tensor]]:
         return (pair for root in self._roots for pair in root.named_parameters())
@@ -73,25 +65,23 @@ class Locator:
     def buffers(self) -> Iterator[tuple[str, Tensor]]:
         return (pair for root in self._roots for pair in root.named_buffers())
 
-    def _on_the_stack(self) -> tuple[str, str, int]:
+    def _place(self, stack: Stack) -> tuple[str, str, int]:
         """The innermost module, and the innermost line that is the user's, or else a layer's."""
-        frame, modules = inspect.currentframe(), list[Module]()
-        users = layers = None
-        while frame and frame.f_code.co_filename != _ENTRY:
-            path, module = frame.f_code.co_filename, private.called_module(frame)
+        line = users_line(stack()) or _layers_line(stack()) or Line("", 0)
+        return self._module_name(stack()), *line
+
+    def _module_name(self, frames: Frames) -> str:
+        modules = list[Module]()
+        for frame, _ in frames:
+            module = private.called_module(frame)
             if module is not None:
                 modules.append(module)
-            elif not users and not path.startswith((_TORCH, _OURS)):
-                users = path, frame.f_lineno
-            elif not layers and path.startswith(_LAYERS):
-                layers = path, frame.f_lineno
-            if users and modules and modules[0] in self._names:
-                break
-            frame = frame.f_back
+                if modules[0] in self._names:
+                    break
         for module in reversed(modules):
             self._learn(module)
         innermost = modules[0] if modules else self._outermost
-        return "" if innermost is None else self._names[innermost], *(users or layers or ("", 0))
+        return "" if innermost is None else self._names[innermost]
 
     def _learn(self, root: Module) -> None:
         if root not in self._names:
@@ -99,3 +89,12 @@ class Locator:
             for path, module in root.named_modules():
                 kind, path = type(module).__name__, private.uncompiled_name(path)
                 self._names.setdefault(module, f"{path} ({kind})" if path else kind)
+
+
+def _layers_line(frames: Frames) -> Line | None:
+    """A model may be made of torch's own layers alone."""
+    for frame, number in frames:
+        is_a_layers = module_name(frame).startswith("torch.nn.modules.")
+        if is_a_layers and private.called_module(frame) is None:
+            return Line(frame.f_code.co_filename, number)
+    return None

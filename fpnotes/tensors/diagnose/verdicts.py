@@ -2,18 +2,20 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
-from fpnotes.tensors.diagnose.blame import BAD_ROW
+from fpnotes.tensors.diagnose.blame import BAD_ROW, MOST
 from fpnotes.tensors.diagnose.errors import SHORT_ROW, Error, error_of, roundoff, row_floor
 from fpnotes.tensors.diagnose.faults import Fault
-from fpnotes.tensors.diagnose.shadows import Shadows, can_shadow
+from fpnotes.tensors.diagnose.storages import Storages, can_shadow
 
 DOMINANT = 2  # A fault has to do so many times the harm of all other rounding together.
 # A result that is this far off is broken, even if no one op is guilty. It is less in f32.
 FAR_OFF, FAR_OFF_IN_F32 = 0.25, 0.01
 # Sound models have gradients that are 40% off in a narrow type, and single rows that are worse.
 FAR_OFF_GRADIENT, LEAST_HARM_TO_GRADIENT = 1, 0.1
+WORTH_A_MENTION = 1.5  # A worst row that is less far above the whole tells a reader nothing new.
 
 
 class Verdict(NamedTuple):
@@ -25,11 +27,11 @@ class Verdict(NamedTuple):
     is_gradient: bool = False
 
 
-def verdict_on(name: str, real: Tensor, shadows: Shadows, is_gradient: bool) -> Verdict | None:
-    history = shadows.history(real)
+def verdict_on(name: str, real: Tensor, storages: Storages, is_gradient: bool) -> Verdict | None:
+    history = storages.history(real)
     if not can_shadow(real):
         return Verdict(name, True, history.fault, "is changed by it") if history.fault else None
-    exact, faulty = shadows.values(real), shadows.values(real, faulty=True)
+    exact, faulty = storages.exact(real), storages.faulty(real)
     total = error_of(real, exact)
 
     def harmed(fault: Fault | None, state: str) -> Verdict:
@@ -48,7 +50,7 @@ def verdict_on(name: str, real: Tensor, shadows: Shadows, is_gradient: bool) -> 
     if is_gradient and total.whole > 1 / roundoff(real.dtype) ** 0.5:
         return None
 
-    floor, is_narrow = row_floor(real), history.roundoff > 1e-6
+    floor, is_narrow = row_floor(real), history.roundoff > roundoff(torch.float32)
     ordinary = error_of(real, faulty) if history.fault else total
     if history.fault:
         harm, least = error_of(faulty, exact), history.fault.cause.least_harm
@@ -64,14 +66,14 @@ def verdict_on(name: str, real: Tensor, shadows: Shadows, is_gradient: bool) -> 
     if is_gradient:  # A ReLU that rounding has tipped changes a gradient even in f32.
         far_off = FAR_OFF_GRADIENT if is_narrow else FAR_OFF
     if total.whole > far_off and not is_by_chance:
-        fault = history.steepest if ordinary.whole > total.whole / 2 else history.fault
+        fault = history.steepest if ordinary.whole > total.whole * MOST else history.fault
         return harmed(fault or history.fault or history.steepest, f"is {percent(total.whole)} off")
     return Verdict(name, False, None, f"is {percent(total.whole)} off", total.whole, is_gradient)
 
 
 def _how_far(error: Error, floor: float) -> str:
     words, worst = f"is {percent(error.whole)} off", error.worst_row(floor)
-    if worst <= 1.5 * error.whole or percent(worst) == percent(error.whole):
+    if worst <= WORTH_A_MENTION * error.whole or percent(worst) == percent(error.whole):
         return words
     return f"{words}, and {percent(worst)} in its worst row"
 

@@ -1,6 +1,6 @@
 """Doing an op in float64, as primitives that are written to a tape. This imports torch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -23,12 +23,10 @@ from fpnotes.tensors.recorded.tape import (
 )
 from fpnotes.tensors.shadow import private
 from fpnotes.tensors.shadow.decompositions import DECOMPOSITIONS, TEXTBOOK
+from fpnotes.tensors.shadow.float64 import WIDE, Float64, each_tensor, widened
 from fpnotes.tensors.shadow.private import Op, Schema
 from fpnotes.tensors.shadow.rules import UNINITIALIZED, averaged_terms, axes_of, rule_of
 
-# Floats of 8 bits or fewer stay as they are: a conversion to one is a quantizer's, and is meant.
-WIDE = dict.fromkeys([torch.float16, torch.bfloat16, torch.float32], torch.float64)
-WIDE |= dict.fromkeys([torch.complex32, torch.complex64], torch.complex128)
 PRECISION_OF = {
     torch.float16: Precision(11, 2.0**-25),
     torch.bfloat16: Precision(8, 2.0**-134),
@@ -37,13 +35,11 @@ PRECISION_OF = {
 _POINTWISE = {Rule.ADDITION, Rule.MULTIPLICATION, Rule.DIVISION, Rule.EXPONENTIAL, Rule.POWER}
 
 
-class Modeller(private.DispatchMode):
+class Modeller(Float64):
     def __init__(self, tape: Tape, own_types: bool) -> None:
-        super().__init__()
+        super().__init__(DECOMPOSITIONS if own_types else TEXTBOOK)
         self.tape = tape
-        self._decompositions = DECOMPOSITIONS if own_types else TEXTBOOK
         self._buffers: dict[Any, int] = {}
-        self._open: list[Op] = []  # the ops that are being taken apart
         self.begin(torch.float32)
 
     def begin(self, dtype: torch.dtype) -> None:
@@ -52,18 +48,8 @@ class Modeller(private.DispatchMode):
         self.written: list[Slot] = []
         self.exceeds_f32 = False  # a value inside it did, so the real op overflowed
 
-    def dispatch(self, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        op = torch.ops.aten.zeros.default if op is private.ZEROS_WITHOUT_STORAGE else op
-        schema = private.schema_of(op)
-        args, kwargs = mapped(_wide_dtype, [args, kwargs])
-        parts = self._parts(op, schema, args, kwargs)
-        if parts is not NotImplemented:
-            return parts
-        if schema.only_views:
-            return op(*args, **kwargs)
-        if schema.written:
-            return self._in_place(op, schema, args, kwargs)
-        return self._whole(op, schema, args, kwargs)
+    def takes_apart(self, schema: Schema) -> bool:
+        return True  # Noise is added only to the ops that have a rule.
 
     def slot(self, x: Tensor) -> Slot:
         key = private.storage_key(x)
@@ -81,6 +67,10 @@ class Modeller(private.DispatchMode):
         self._buffers[private.storage_key(x)] = len(self.tape.buffers)
         self.tape.buffers.append(Buffer(size, x.dtype, x.device))
         return len(self.tape.buffers) - 1
+
+    def move_buffer(self, buffer: int, x: Tensor) -> None:
+        """From now on, the storage of `x` holds this buffer."""
+        self._buffers[private.storage_key(x)] = buffer
 
     def overwrite(self, target: Tensor) -> Slot:
         """To be called before `target` is changed, so that the tape keeps what it was given."""
@@ -107,7 +97,7 @@ class Modeller(private.DispatchMode):
         slots = mapped(lambda x: self.slot(x) if isinstance(x, Tensor) else x, [args, kwargs])
         reads = [x for x in flattened(slots) if isinstance(x, Slot)]
         result = function(*args, **kwargs)
-        if any(x.dtype in WIDE for x in tensors_in(result)):  # It made floats of integers.
+        if any(x.dtype in WIDE for x in tensors_in(result)):  # It took integers, or a weight.
             function = _with_wide_results(function)
             result = function(*args, **kwargs)
         made = tensors_in(result)
@@ -115,7 +105,7 @@ class Modeller(private.DispatchMode):
             return result  # It is a view, although its schema does not say so.
         for x in made:
             self.new_buffer(x)
-            if self._open and rule is not Rule.MOVE and x.dtype == torch.float64 and x.numel():
+            if self.open and rule is not Rule.MOVE and x.dtype == torch.float64 and x.numel():
                 self.exceeds_f32 |= _exceeds_f32(x)
         if rule in SUMS and all(slot.buffer in self.tape.givens for slot in reads):
             details["constant"] = [x.clone() for x in made]
@@ -140,8 +130,10 @@ class Modeller(private.DispatchMode):
 
         def on_copies(*args: Any, **kwargs: Any) -> Any:
             arguments = dict(zip(schema.arguments, args)) | kwargs
-            arguments |= {name: mapped(_cloned, arguments.get(name)) for name in schema.written}
-            result = mapped(_cloned, op(**arguments))
+            arguments |= {
+                name: each_tensor(Tensor.clone, arguments.get(name)) for name in schema.written
+            }
+            result = each_tensor(Tensor.clone, op(**arguments))
             return result, [arguments[name] for name in schema.written]
 
         result, changed = self.primitive(on_copies, rule, args, kwargs, **details)
@@ -159,59 +151,12 @@ class Modeller(private.DispatchMode):
         self.tape.steps.append(Store(slot, slot, True, rounding))
         return copy
 
-    def _parts(self, op: Op, schema: Schema, args: Any, kwargs: dict[str, Any]) -> Any:
-        """The op's result by way of simpler ops, or `NotImplemented`."""
-        if op in self._open:
-            return NotImplemented
-        is_complex = any(x.is_complex() for x in tensors_in(args))
-        simpler = private.composite_form(op)
-        if not simpler and schema.name.startswith("_foreach_"):
-            simpler = private.plain_loop(op)
-        if not simpler and op.namespace == "prims":
-            simpler = private.decomposition(op)
-        if not simpler and not (schema.only_views or schema.written or is_complex):
-            simpler = self._decomposition(op, schema, args, kwargs)
-        if not simpler:
-            return NotImplemented
-        self._open.append(op)
-        try:
-            with self:
-                return simpler(*args, **kwargs)
-        finally:
-            self._open.pop()
-
-    def _decomposition(self, op: Op, schema: Schema, args: Any, kwargs: Any) -> Any:
-        own = self._decompositions.get(schema.name)
-        if own:
-            return lambda *args, **kwargs: own(schema.bound(args, kwargs), self._narrow)
-        takes_floats = any(map(is_inexact, tensors_in([args, kwargs])))
-        has_rule = rule_of(schema.name, {}) or schema.name in UNINITIALIZED
-        if has_rule or not (takes_floats or schema.name in ("linspace", "logspace")):
-            return None
-        return private.decomposition(op)
-
-    def _narrow(self, x: Tensor) -> Tensor:
+    def narrow(self, x: Tensor) -> Tensor:
         if self.dtype not in (torch.float16, torch.bfloat16):
             return x
         return self.rounded(x, Rounding(PRECISION_OF[self.dtype]))
 
-    def _in_place(self, op: Op, schema: Schema, args: Any, kwargs: dict[str, Any]) -> Any:
-        arguments = schema.bound(args, kwargs)
-        targets = tensors_in([arguments.get(name) for name in schema.written])
-        functional = private.functional_form(op)
-        if schema.name == "copy":
-            self.copy(targets[0], arguments["src"])
-        elif functional:
-            options = {name: value for name, value in kwargs.items() if name not in schema.outs}
-            for target, source in zip(
-                targets, tensors_in(self.dispatch(functional, args, options))
-            ):
-                self.copy(target, source)
-        else:
-            return self._whole(op, schema, args, kwargs)
-        return targets[0] if len(targets) == 1 else tuple(targets)
-
-    def _whole(self, op: Op, schema: Schema, args: Any, kwargs: dict[str, Any]) -> Any:
+    def whole(self, op: Op, schema: Schema, args: Any, kwargs: dict[str, Any]) -> Any:
         if schema.name in UNINITIALIZED:
             return self.primitive(lambda *a, **k: op(*a, **k).zero_(), Rule.MOVE, args, kwargs)
         arguments, operands = schema.bound(args, kwargs), tensors_in([args, kwargs])
@@ -237,29 +182,13 @@ class Modeller(private.DispatchMode):
         return self.hiding_writes(op, schema, rule or Rule.MOVE, args, kwargs, **details)
 
 
-def widened(x: Tensor) -> Tensor:
-    return x.to(WIDE.get(x.dtype, x.dtype))
-
-
 def _by_a_narrow_weight(*operands: Tensor) -> Tensor:
     *addends, left, weight = operands
     return sum(addends, matmul_in_blocks(left, weight))
 
 
-def _wide_dtype(x: Any) -> Any:
-    return WIDE.get(x, x) if isinstance(x, torch.dtype) else x
-
-
 def _with_wide_results(function: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*args: Any, **kwargs: Any) -> Any:
-        result = function(*args, **kwargs)
-        return mapped(lambda x: widened(x) if isinstance(x, Tensor) else x, result)
-
-    return call
-
-
-def _cloned(x: Any) -> Any:
-    return x.clone() if isinstance(x, Tensor) else x
+    return lambda *args, **kwargs: each_tensor(widened, function(*args, **kwargs))
 
 
 def _exceeds_f32(x: Tensor) -> bool:

@@ -4,8 +4,6 @@ Each op runs for real, and then in float64 on the same operands. The float64 for
 tape, together with what the real op was measured to lose.
 """
 
-import inspect
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -16,7 +14,8 @@ from torch import Tensor
 from fpnotes.tensors.allowance.operations import Rule
 from fpnotes.tensors.recorded.eager_attention import EagerAttention
 from fpnotes.tensors.recorded.measuring import measure, of_hidden_ops
-from fpnotes.tensors.recorded.modelling import WIDE, Modeller, widened
+from fpnotes.tensors.recorded.mirror import Mirror
+from fpnotes.tensors.recorded.modelling import Modeller
 from fpnotes.tensors.recorded.tape import (
     RealOp,
     Slot,
@@ -24,29 +23,30 @@ from fpnotes.tensors.recorded.tape import (
     Tape,
     flattened,
     is_inexact,
-    mapped,
     sample_of,
     tensors_in,
 )
 from fpnotes.tensors.shadow import private
 from fpnotes.tensors.shadow.escapes import Escapes
+from fpnotes.tensors.shadow.float64 import (
+    WIDE,
+    NoFloat64Form,
+    NotSeen,
+    in_real_types,
+    on_shadows,
+    wide_type,
+    widened,
+)
+from fpnotes.tensors.shadow.lines import users_line
+from fpnotes.tensors.shadow.op_call import OpCall
 from fpnotes.tensors.shadow.private import Op, Schema, has_storage
 from fpnotes.tensors.shadow.real_run import Occurrence, RealRun
 from fpnotes.tensors.shadow.rules import CASTS, SCATTERS, UNINITIALIZED, axes_of, rule_of
-from fpnotes.tensors.shadow.shadows import Shadows
-from fpnotes.tensors.shadow.widening import (
-    dropout_scale,
-    in_real_types,
-    is_random,
-    with_defaults_of_dtype,
-)
 
 aten = torch.ops.aten
-LARGE = 1 << 16  # elements; after such a result, the shadows of freed tensors are dropped
 _RANKING = {"max", "min", "argmax", "argmin", "topk", "sort", "kthvalue", "median"}
-_TORCH = os.path.dirname(torch.__file__) + os.sep
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_HERE = tuple(os.path.join(_PACKAGE, folder) for folder in ("recorded", "shadow"))
+# The ops that can take a weight in its own type, and the argument that it is.
+_WEIGHTS = {"mm": "mat2", "addmm": "mat2", "embedding": "weight"}
 
 
 class Recorder(RealRun):
@@ -57,7 +57,7 @@ class Recorder(RealRun):
         self.own_types = own_types
         self.tape = Tape()
         self._modeller = Modeller(self.tape, own_types)
-        self._shadows = Shadows(self._modeller)
+        self._mirror = Mirror(self._modeller)
         self._attention = EagerAttention(self._modeller)
         self._is_opaque = False  # the current op has no float64 form to be measured against
         self._items: dict[float, Slot] = {}  # the floats that left through `.item()`
@@ -68,7 +68,7 @@ class Recorder(RealRun):
             yield
 
     def wrote_to(self, x: Tensor) -> bool:
-        return has_storage(x) and private.storage_key(x) in self._shadows.written
+        return has_storage(x) and private.storage_key(x) in self._mirror.written
 
     def slot_of(self, result: Tensor | float) -> Slot:
         """For a result of the reference, once that has returned."""
@@ -76,19 +76,19 @@ class Recorder(RealRun):
             return self._items[result]
         if isinstance(result, float):
             number = torch.tensor(result, dtype=torch.float64)
-            return self._modeller.slot(self._shadows.take_as_given(number, "a result in Python"))
-        self._shadows.expose(result)
-        return self._modeller.slot(self._shadows.of(result))
+            return self._modeller.slot(self._mirror.take_as_given(number, "a result in Python"))
+        self._mirror.expose(result)
+        return self._modeller.slot(self._mirror.of(result))
 
     def note_escape(self, x: Tensor, way: str, by_address: bool = False) -> None:
         if not has_storage(x):
             return
         if by_address:
-            self._shadows.expose(x)
+            self._mirror.expose(x)
         if is_inexact(x):
             self.tape.escapes.add(f"floats that leave through {way}")
         else:
-            self._steers(self._shadows.of(x))
+            self._steers(self._mirror.of(x))
 
     def _note_fast_path(self) -> None:
         self.tape.has_fast_path = True
@@ -96,118 +96,107 @@ class Recorder(RealRun):
     def run(self, op: Op, args: Any, kwargs: dict[str, Any], occurrence: Occurrence) -> Any:
         schema = private.schema_of(op)
         if op is aten.lift_fresh.default and self.tape.escapes and has_storage(args[0]):
-            self._shadows.take_as_given(args[0], "values that were computed outside torch")
+            self._mirror.take_as_given(args[0], "values that were computed outside torch")
         if schema.only_views:
             return op(*args, **kwargs)
-        arguments = schema.bound(args, kwargs) if schema.arguments else {"": [args, kwargs]}
-        read = tensors_in([x for name, x in arguments.items() if name not in schema.outs])
-        shadows = self._shadows_before(schema, arguments, read)
+        call = OpCall(op, args, kwargs)
+        shadows = self._shadows_before(call)
         result = super().run(op, args, kwargs, occurrence)
         if self.own_types and not schema.written:
             self._attention.note(schema.name, args, result)
-        outs = tensors_in([arguments[name] for name in schema.outs])
-        shadows |= {id(x): self._shadows.of(x, checked=False) for x in outs if has_storage(x)}
-        made = [x for x in tensors_in(result) if has_storage(x) and not self._shadows.knows(x)]
+        outs = tensors_in([call.arguments[name] for name in schema.outs])
+        shadows |= {id(x): self._mirror.of(x, checked=False) for x in outs if has_storage(x)}
+        made = [x for x in tensors_in(result) if has_storage(x) and not self._mirror.knows(x)]
         if made or schema.written:
             real_op = RealOp(
                 schema.name,
-                _users_line(),
+                str(users_line(self.frames()) or ""),
                 occurrence,
-                rule_of(schema.name, arguments),
+                rule_of(schema.name, call.arguments),
                 tuple(self._modeller.slot(x).buffer for x in shadows.values()),
-                any(map(is_inexact, read)),
+                any(map(is_inexact, call.read)),
             )
-            self._record(real_op, schema, args, kwargs, shadows, result)
+            self._record(real_op, call, shadows, result)
         elif isinstance(result, bool | int | float | complex):
-            self._note_number(result, read)
-        if any(x.numel() >= LARGE for x in made):
-            self._shadows.forget_freed()
+            self._note_number(result, call.read)
+        for x in filter(has_storage, call.read):
+            self._mirror.after_read(x)
         return result
 
-    def _shadows_before(
-        self, schema: Schema, arguments: dict[str, Any], read: list[Tensor]
-    ) -> dict[int, Tensor]:
+    def _shadows_before(self, call: OpCall) -> dict[int, Tensor]:
         """An op in place changes the real values, so the shadows have to be made first."""
-        for x in filter(has_storage, tensors_in([arguments[name] for name in schema.written])):
-            self._shadows.before_write(x)
-        shadows = {}
-        for x in filter(has_storage, read):
-            is_weight = self.own_types and schema.name in ("mm", "addmm") and x is arguments["mat2"]
-            is_weight = is_weight and sum(x is other for other in read) == 1
-            shadows[id(x)] = self._shadows.of_weight(x) if is_weight else self._shadows.of(x)
+        for x in filter(has_storage, call.written):
+            self._mirror.before_write(x)
+        name, shadows = call.schema.name, {}
+        weight = call.arguments[_WEIGHTS[name]] if self.own_types and name in _WEIGHTS else None
+        for x in filter(has_storage, call.read):
+            is_weight = x is weight and sum(x is other for other in call.read) == 1
+            shadows[id(x)] = self._mirror.of_weight(x) if is_weight else self._mirror.of(x)
         return shadows
 
-    def _record(
-        self, op: RealOp, schema: Schema, args: Any, kwargs: Any, shadows: Any, result: Any
-    ) -> None:
-        operands, arguments = tensors_in([args, kwargs]), schema.bound(args, kwargs)
+    def _record(self, op: RealOp, call: OpCall, shadows: dict[int, Tensor], result: Any) -> None:
+        schema, operands = call.schema, tensors_in([call.args, call.kwargs])
         if schema.name in UNINITIALIZED:
             result.zero_()  # Any contents would do, and with these a run can be repeated.
         self._modeller.begin(_working_type([*operands, *tensors_in(result)]))
         first_new_buffer, self._is_opaque = len(self.tape.buffers), False
-        before = shadows[id(args[0])].clone() if schema.name in SCATTERS else None
-        exact, unseen = self._model(op, schema, args, kwargs, shadows, result)
+        before = shadows[id(call.args[0])].clone() if schema.name in SCATTERS else None
+        exact, unseen = self._model(call, shadows, result)
         stores = []
         for x in {id(x): x for x in operands if id(x) in shadows}.values():
-            if unseen and any(
-                x is y for y in tensors_in([arguments.get(n) for n in schema.written])
-            ):
-                self._shadows.take_as_given(x, unseen)
-                self._shadows.note_write(x)
+            if unseen and call.writes_to(x):
+                self._mirror.take_as_given(x, unseen)
+                self._mirror.note_write(x)
             elif self._modeller.slot(shadows[id(x)]) in self._modeller.written:
                 slot = self._modeller.slot(shadows[id(x)])
                 stores.append(self._store(Store(slot, slot), op, x, shadows[id(x)], before))
                 shadows[id(x)].copy_(x)
-                self._shadows.note_write(x)
+                self._mirror.note_write(x)
         exact_results = flattened(exact)
         for index, x in enumerate(flattened(result)):
             counterpart = next(exact_results, None)
-            if not isinstance(x, Tensor) or not has_storage(x) or self._shadows.knows(x):
+            if not isinstance(x, Tensor) or not has_storage(x) or self._mirror.knows(x):
                 continue
             if not _is_counterpart(counterpart, x):
                 has_floats = is_inexact(x) and x.numel()
                 hidden = unseen or (f"the ops inside {schema.name}" if has_floats else "")
-                self._shadows.take_as_given(x, hidden)
+                self._mirror.take_as_given(x, hidden)
                 continue
-            shadow, store = self._shadows.attach(x, counterpart, first_new_buffer)
+            shadow, store = self._mirror.attach(x, counterpart, first_new_buffer)
             store.index = index
             stores.append(self._store(store, op, x, counterpart, before))
             shadow.copy_(x)
         for store in stores:
-            self._describe(store, schema, arguments, shadows)
+            self._describe(store, schema, call.arguments, shadows)
 
-    def _model(
-        self, op: RealOp, schema: Schema, args: Any, kwargs: Any, shadows: Any, result: Any
-    ) -> tuple[Any, str]:
+    def _model(self, call: OpCall, shadows: dict[int, Tensor], result: Any) -> tuple[Any, str]:
         """The op's results in float64. Or else None, and the reason."""
-        function, arguments = op.occurrence[0], schema.bound(args, kwargs)
-        if not all(map(has_storage, tensors_in([args, kwargs]))):
-            return None, f"{schema.name} on sparse, nested or quantized tensors"
-        wide_args, wide_kwargs = mapped(lambda x: shadows.get(id(x), x), [args, kwargs])
-        if function is aten.native_dropout.default:
-            kept = self._shadows.take_as_given(result[1], "the random numbers of dropout")
-            with self._modeller:
-                return wide_args[0] * kept * dropout_scale(arguments), ""
-        in_attention = None if kwargs else self._attention.model(function, args, wide_args)
-        if in_attention is not None:
-            return in_attention, ""
-        if is_random(schema, arguments):
-            return None, f"the random numbers of {schema.name}"
-        if schema.is_torchs:
-            try:
-                filled = with_defaults_of_dtype(schema, wide_args, wide_kwargs, args)
-                return self._modeller.dispatch(function, *filled), ""
-            except (RuntimeError, TypeError, AssertionError, IndexError, KeyError):
-                pass  # It has no float64 form.
-        unseen = f"the ops inside {schema.name}"
+        schema = call.schema
+        if call.is_dropout:
+            kept = self._mirror.take_as_given(result[1], "the random numbers of dropout")
+            shadows = shadows | {id(result[1]): kept}
+
+        def shadow_of(x: Tensor) -> Tensor:
+            return shadows.get(id(x), x)
+
+        args, kwargs = on_shadows(call, shadow_of)
+        if not kwargs and all(map(has_storage, call.read)):
+            in_attention = self._attention.model(call.op, call.args, args)
+            if in_attention is not None:
+                return in_attention, ""
+        try:
+            return self._modeller.run(call, shadow_of, result), ""
+        except NoFloat64Form as reason:
+            unseen = str(reason)
+        except NotSeen as reason:
+            return None, str(reason)
         if not schema.written and not any(x.numel() for x in tensors_in(result)):
             return None, ""
         if not schema.arguments:
             return None, unseen
         self._is_opaque = True
-        real = in_real_types(function, schema, arguments)
         return self._modeller.hiding_writes(
-            real, schema, Rule.UNKNOWN, wide_args, wide_kwargs, unseen=unseen
+            in_real_types(call), schema, Rule.UNKNOWN, args, kwargs, unseen=unseen
         ), ""
 
     def _store(
@@ -262,10 +251,10 @@ class Recorder(RealRun):
         for x in filter(has_storage, operands):
             if isinstance(number, float | complex):
                 self.note_escape(x, ".item()")
-                copy = self._modeller.dispatch(aten.clone.default, [self._shadows.of(x)], {})
+                copy = self._modeller.dispatch(aten.clone.default, [self._mirror.of(x)], {})
                 self._items[number] = self._modeller.slot(copy.reshape(()))  # type: ignore[index]
             elif not is_inexact(x):
-                self._steers(self._shadows.of(x))
+                self._steers(self._mirror.of(x))
 
     def _steers(self, shadow: Tensor) -> None:
         self.tape.steering.append((len(self.tape.steps), self._modeller.slot(shadow).buffer))
@@ -276,7 +265,7 @@ def type_name(dtype: torch.dtype) -> str:
 
 
 def _is_counterpart(exact: Any, real: Tensor) -> bool:
-    dtype = WIDE.get(real.dtype, real.dtype)
+    dtype = wide_type(real.dtype)
     return isinstance(exact, Tensor) and exact.shape == real.shape and exact.dtype == dtype
 
 
@@ -284,14 +273,3 @@ def _working_type(tensors: list[Tensor]) -> torch.dtype:
     """The narrowest float type among an op's tensors."""
     types = [x.dtype.to_real() for x in tensors if is_inexact(x) and x.itemsize > 1]
     return min(types, key=lambda dtype: dtype.itemsize, default=torch.float32)
-
-
-def _users_line() -> str:
-    """The innermost line that is neither torch's nor ours. A backward op has none."""
-    frame = inspect.currentframe()
-    while frame and frame.f_code is not private.gradients.__code__:
-        path = frame.f_code.co_filename
-        if not path.startswith((*_HERE, _TORCH)):
-            return "" if path.startswith(_PACKAGE) else f"{os.path.basename(path)}:{frame.f_lineno}"
-        frame = frame.f_back
-    return ""

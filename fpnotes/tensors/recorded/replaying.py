@@ -11,7 +11,7 @@ from torch import Tensor
 from fpnotes.tensors.allowance.operations import PRECISIONS, SUMS, Operation, Precision, Rule
 from fpnotes.tensors.allowance.perturbations import Perturbation
 from fpnotes.tensors.recorded.dataflow import Step
-from fpnotes.tensors.recorded.modelling import PRECISION_OF, widened
+from fpnotes.tensors.recorded.modelling import PRECISION_OF
 from fpnotes.tensors.recorded.tape import (
     Primitive,
     Slot,
@@ -22,6 +22,7 @@ from fpnotes.tensors.recorded.tape import (
     mapped,
     tensors_in,
 )
+from fpnotes.tensors.shadow.float64 import widened
 
 
 @dataclass
@@ -72,7 +73,7 @@ class Replay:
         if buffer not in tape.givens:
             return tape.buffers[buffer].zeros()
         given = tape.givens[buffer]
-        x = given.values
+        x = values = tape.given_values(buffer)
         if x.is_floating_point() and x.itemsize > 1:
             x = self.perturbation.input(x)
             precision, own = self.plan.precision, PRECISION_OF.get(given.dtype)
@@ -83,7 +84,7 @@ class Replay:
                 x = self.perturbation.loaded(x, precision)
         if buffer in tape.overwritten:
             return x.clone()
-        if x is given.values:
+        if x is values:
             self._constant.add(buffer)
         return x
 

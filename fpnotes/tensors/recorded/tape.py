@@ -50,7 +50,7 @@ class Buffer(NamedTuple):
 class Given:
     """A buffer that no op made: an argument, a parameter or a constant."""
 
-    values: Tensor
+    values: Tensor  # They may be narrower than the buffer, which saves memory.
     dtype: torch.dtype  # its real one
     extremes: Extremes = Extremes()
     unseen: str = ""  # what made it, if that was hidden from us
@@ -118,6 +118,10 @@ class Tape:
     escapes: set[str] = field(default_factory=set)  # the ways in which floats left torch
     has_fast_path: bool = False  # which torch does not take while a recording is made
     overflow: str = ""  # the first real op that made an infinity or a NaN, where float64 did not
+
+    def given_values(self, buffer: int) -> Tensor:
+        """In the type of the buffer. They must not be written to."""
+        return self.givens[buffer].values.to(self.buffers[buffer].dtype)
 
 
 def whole_storage(x: Tensor, dtype: torch.dtype | None = None) -> Tensor:

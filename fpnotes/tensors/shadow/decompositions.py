@@ -16,9 +16,12 @@ from fpnotes.tensors.shadow.rules import axes_of
 
 Arguments = dict[str, Any]
 Narrow = Callable[[Tensor], Tensor]  # stands for a rounding to the type that the real op works in
+Decomposition = Callable[[Arguments, Narrow], Any]
+
+_FOR_A_TENSOR_OR_ITS_ROWS = 0, 1  # the values of `F.ScalingType.TensorWise` and `RowWise`
 
 
-def _scaled_addition(sign: int, scaled: str, other: str) -> Callable[[Arguments, Narrow], Any]:
+def _scaled_addition(sign: int, scaled: str, other: str) -> Decomposition:
     def decomposition(a: Arguments, narrow: Narrow) -> Any:
         if a["alpha"] == 1:
             return NotImplemented
@@ -27,7 +30,7 @@ def _scaled_addition(sign: int, scaled: str, other: str) -> Callable[[Arguments,
     return decomposition
 
 
-def _matmul(left: str, right: str, op: Any, adding: Any) -> Callable[[Arguments, Narrow], Any]:
+def _matmul(left: str, right: str, op: Any, adding: Any) -> Decomposition:
     """Takes the scales and the result's type off the op."""
 
     def decomposition(a: Arguments, narrow: Narrow) -> Any:
@@ -51,6 +54,16 @@ def _scaled_mm(a: Arguments, narrow: Narrow) -> Any:
     return result if a["scale_result"] is None else NotImplemented
 
 
+def _scaled_mm_v2(a: Arguments, narrow: Narrow) -> Any:
+    """This is `F.scaled_mm`. It takes a list of scales for each operand, and a recipe for each."""
+    recipes = [*a["recipe_a"], *a["recipe_b"]]
+    is_plain = len(recipes) == 2 and all(x in _FOR_A_TENSOR_OR_ITS_ROWS for x in recipes)
+    if not is_plain or [axis % 2 for axis in a["contraction_dim"]] not in ([], [1, 0]):
+        return NotImplemented
+    scales = {"scale_a": a["scale_a"][0], "scale_b": a["scale_b"][0], "scale_result": None}
+    return _scaled_mm(a | scales, narrow)
+
+
 def _count(a: Arguments) -> int:
     return math.prod(a["self"].shape[axis] for axis in axes_of(a))
 
@@ -64,20 +77,6 @@ def _var(a: Arguments, narrow: Narrow) -> Tensor:
     centred = a["self"] - _mean(a | {"keepdim": True}, narrow)
     correction = 1 if a["correction"] is None else a["correction"]
     return (centred * centred).sum(axes_of(a), a["keepdim"]) / max(_count(a) - correction, 0)
-
-
-def _shifted(x: Tensor, dim: int) -> Tensor:
-    return x - x.amax(dim, keepdim=True)
-
-
-def _softmax(a: Arguments, narrow: Narrow) -> Tensor:
-    weights = _shifted(a["self"], a["dim"]).exp()
-    return weights / weights.sum(a["dim"], keepdim=True)
-
-
-def _log_softmax(a: Arguments, narrow: Narrow) -> Tensor:
-    shifted = _shifted(a["self"], a["dim"])
-    return shifted - shifted.exp().sum(a["dim"], keepdim=True).log()
 
 
 def _for_each_query_head(x: Tensor, query: Tensor) -> Tensor:
@@ -96,8 +95,10 @@ def _scores(a: Arguments) -> Tensor:
     if mask is not None:
         scores = scores + mask
     if a["is_causal"]:
-        later = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).triu(1)
-        scores = scores.masked_fill(later, -math.inf)
+        queries, keys = scores.shape[-2:]
+        first_later = 1 + (keys - queries if a.get("from_lower_right") else 0)
+        every = torch.ones(queries, keys, dtype=torch.bool, device=scores.device)
+        scores = scores.masked_fill(every.triu(first_later), -math.inf)
     return scores
 
 
@@ -138,27 +139,61 @@ def _attention_backward(a: Arguments, narrow: Narrow, as_fused: bool = True) -> 
     return of_query, shared(of_key), shared(narrow(weights).mT @ incoming), of_scores
 
 
+def _as_flash(decomposition: Decomposition) -> Decomposition:
+    """On a GPU, flash attention's causal mask lets the last query see every key."""
+    return lambda a, narrow: decomposition(a | {"from_lower_right": True}, narrow)
+
+
+def _as_efficient(decomposition: Decomposition, sequences_in: int) -> Decomposition:
+    """`causal_lower_right` calls this op, in whose tensors the sequence comes before the heads.
+
+    That also holds for so many of its results.
+    """
+
+    def in_usual_terms(a: Arguments, narrow: Narrow) -> Any:
+        if any(a.get(name) is not None for name in ("cu_seqlens_q", "seqlen_k", "window_size")):
+            return NotImplemented
+        names = a.keys() & {"query", "key", "value", "out", "grad_out_"}
+        usual = a | {name: a[name].transpose(1, 2) for name in names}
+        mask = a["custom_mask_type"]  # It is none, from the upper left, or from the lower right.
+        usual |= {"attn_bias": a["bias"], "is_causal": mask > 0, "from_lower_right": mask == 2}
+        results = decomposition(usual, narrow)
+        return [x.transpose(1, 2) if i < sequences_in else x for i, x in enumerate(results)]
+
+    return in_usual_terms
+
+
+def _attention_ops(backward: Decomposition) -> dict[str, Decomposition]:
+    table = {
+        "_scaled_dot_product_flash_attention": _as_flash(_attention),
+        "_scaled_dot_product_flash_attention_backward": _as_flash(backward),
+        "_efficient_attention_forward": _as_efficient(_attention, 1),
+        "_efficient_attention_backward": _as_efficient(backward, 3),
+    }
+    for kind in "flash_attention_for_cpu", "efficient_attention", "cudnn_attention":
+        table[f"_scaled_dot_product_{kind}"] = _attention
+        table[f"_scaled_dot_product_{kind}_backward"] = backward
+    return table
+
+
 def _lstm_layer(a: Arguments, narrow: Narrow) -> Any:
-    projected = a["input"] @ a["weight0"].T
-    if a["has_biases"]:
-        projected = projected + (a["weight2"] + a["weight3"])
-    hidden, cell, states = a["hx_"], a["cx_"], []
-    for step in projected.flip(0) if a["reverse"] else projected:
-        admit, keep, new, emit = (step + hidden @ a["weight1"].T).chunk(4, -1)
-        cell = keep.sigmoid() * cell + admit.sigmoid() * new.tanh()
-        hidden = narrow(emit.sigmoid() * cell.tanh())
-        states.append(hidden)
-    return torch.stack(states[::-1] if a["reverse"] else states), hidden, cell
+    """torch fuses an LSTM only in narrow types, so in float64 it takes one apart itself."""
+    weights = [a[f"weight{i}"] for i in range(4 if a["has_biases"] else 2)]
+    states, hidden, cell = torch.lstm(
+        a["input"].flip(0) if a["reverse"] else a["input"],
+        (a["hx_"][None], a["cx_"][None]),
+        weights,
+        has_biases=a["has_biases"],
+        num_layers=1,
+        dropout=0.0,
+        train=False,
+        bidirectional=False,
+        batch_first=False,
+    )
+    return states.flip(0) if a["reverse"] else states, hidden[0], cell[0]
 
 
-ATTENTION = (
-    "_scaled_dot_product_flash_attention_for_cpu",
-    "_scaled_dot_product_flash_attention",
-    "_scaled_dot_product_efficient_attention",
-    "_scaled_dot_product_cudnn_attention",
-)
-
-DECOMPOSITIONS: dict[str, Callable[[Arguments, Narrow], Any]] = {
+DECOMPOSITIONS: dict[str, Decomposition] = {
     "add": _scaled_addition(1, "other", "self"),
     "sub": _scaled_addition(-1, "other", "self"),
     "rsub": _scaled_addition(-1, "self", "other"),
@@ -168,18 +203,14 @@ DECOMPOSITIONS: dict[str, Callable[[Arguments, Narrow], Any]] = {
     "addmv": _matmul("mat", "vec", torch.mv, torch.addmv),
     "baddbmm": _matmul("batch1", "batch2", torch.bmm, torch.baddbmm),
     "_scaled_mm": _scaled_mm,
+    "_scaled_mm_v2": _scaled_mm_v2,
     "mean": _mean,
     "var": _var,
     "std": lambda a, narrow: _var(a, narrow).sqrt(),
     "var_mean": lambda a, narrow: (_var(a, narrow), _mean(a, narrow)),
     "std_mean": lambda a, narrow: (_var(a, narrow).sqrt(), _mean(a, narrow)),
-    "_softmax": _softmax,
-    "_log_softmax": _log_softmax,
     "mkldnn_rnn_layer": _lstm_layer,
-    **dict.fromkeys(ATTENTION, _attention),
-    **{f"{name}_backward": _attention_backward for name in ATTENTION},
+    **_attention_ops(_attention_backward),
 }
 # For a check in one precision, which holds a kernel to the formula and not to torch's kernel.
-TEXTBOOK = DECOMPOSITIONS | {
-    f"{name}_backward": partial(_attention_backward, as_fused=False) for name in ATTENTION
-}
+TEXTBOOK = DECOMPOSITIONS | _attention_ops(partial(_attention_backward, as_fused=False))

@@ -3,6 +3,8 @@
 Those are in `compiled.py`. Importing this imports torch.
 """
 
+import sys
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -37,14 +39,30 @@ class DispatchMode(TorchDispatchMode):
         if any(kind.__torch_dispatch__ is not Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented  # The subclass goes first, and then we see its ops.
         with torch._C.DisableTorchFunction():
+            if op is torch.ops.aten.empty.memory_format and (bias := _bias_under_construction()):
+                return op(*args, **kwargs or {}).as_subclass(bias)
             return self.dispatch(op, args, kwargs or {})
 
     def dispatch(self, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         raise NotImplementedError
 
 
+def _bias_under_construction() -> type[Tensor] | None:
+    """The class, if `causal_lower_right` or `causal_upper_left` is making a `CausalBias`.
+
+    Under a dispatch mode, the constructor of a subclass raises unless the mode returns that very
+    class, and torch does not tell the mode which it is. The elements of a bias are never read.
+    """
+    module = sys.modules.get("torch.nn.attention.bias")
+    if module is None:
+        return None
+    makers = module.causal_lower_right.__code__, module.causal_upper_left.__code__
+    is_making = any(frame.f_code in makers for frame, _ in traceback.walk_stack(sys._getframe()))
+    return module.CausalBias if is_making else None
+
+
 class Schema(NamedTuple):
-    name: str  # without the underscore of an op in place
+    name: str  # without the underscore of an op in place; no custom op has one of aten's
     is_torchs: bool  # it is no custom op
     only_views: bool  # it changes no values, and makes none
     arguments: tuple[str, ...]
@@ -52,6 +70,10 @@ class Schema(NamedTuple):
     written: tuple[str, ...]  # the arguments that it writes to
     outs: tuple[str, ...]  # those of them that it does not read
     tags: frozenset[Any]
+
+    @property
+    def is_foreach(self) -> bool:
+        return self.is_torchs and self.name.startswith("_foreach_")
 
     def bound(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         """Every argument by its name."""
@@ -63,9 +85,13 @@ def schema_of(op: Op) -> Schema:
     if not hasattr(op, "_schema"):  # It takes functions as arguments, as flex_attention does.
         return Schema(op.name(), False, False, (), {}, (), (), frozenset())
     name, arguments = op.overloadpacket.__name__, op._schema.arguments
+    name = name if name.endswith("__") else name.removesuffix("_")
+    is_torchs = op.namespace in ("aten", "prims")
+    if not is_torchs and hasattr(torch.ops.aten, name):  # Every table of ops goes by the name.
+        name = f"{op.namespace}::{name}"
     return Schema(
-        name if name.endswith("__") else name.removesuffix("_"),
-        op.namespace in ("aten", "prims"),
+        name,
+        is_torchs,
         op.is_view or torch.Tag.inplace_view in op.tags,
         tuple(a.name for a in arguments),
         {a.name: a.default_value for a in arguments if a.has_default_value()},

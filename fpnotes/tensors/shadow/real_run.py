@@ -1,19 +1,24 @@
 """Running a torch reference so that each of its ops passes by. Importing this imports torch."""
 
 import sys
+import traceback
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import takewhile
+from types import FrameType
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from fpnotes.tensors.recorded.modelling import WIDE
 from fpnotes.tensors.recorded.tape import mapped, tensors_in
 from fpnotes.tensors.shadow import private
+from fpnotes.tensors.shadow.float64 import WIDE
+from fpnotes.tensors.shadow.lines import Frames
 from fpnotes.tensors.shadow.private import Op
 from fpnotes.tensors.shadow.rules import CASTS
+from fpnotes.tensors.signatures import is_out_of_memory
 
 Occurrence = tuple[Op, int]  # an op, and how often it had run before
 
@@ -34,13 +39,26 @@ class RealRun(private.DispatchMode):
         super().__init__()
         self.wide, self.decisions = wide, decisions or {}
         self._counts = Counter[Op]()
+        self._callers: set[FrameType] = set()
+        self._out_of_memory: Exception | None = None
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        with eagerly(), self:
-            # A weight that autocast has already converted would look like a constant.
-            torch.clear_autocast_cache()
-            yield
+        self._callers = {frame for frame, _ in traceback.walk_stack(sys._getframe())}
+        try:
+            with eagerly(), self:
+                # A weight that autocast has already converted would look like a constant.
+                torch.clear_autocast_cache()
+                yield
+            if self._out_of_memory:  # The function caught it, but we followed only half of an op.
+                raise self._out_of_memory
+        finally:
+            self._callers, self._out_of_memory = set(), None
+
+    def frames(self) -> Frames:
+        """The stack of the running op, without what was already running when we began to watch."""
+        stack = traceback.walk_stack(sys._getframe(1))
+        return takewhile(lambda entry: entry[0] not in self._callers, stack)
 
     def dispatch(self, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         # Under `inference_mode`, ops such as `linear` arrive whole.
@@ -55,7 +73,12 @@ class RealRun(private.DispatchMode):
             args, kwargs = self._in_float64(op, args, kwargs)
         occurrence = op, self._counts[op]
         self._counts[op] += 1
-        result = self.run(op, args, kwargs, occurrence)
+        try:
+            result = self.run(op, args, kwargs, occurrence)
+        except Exception as error:
+            if is_out_of_memory(error):
+                self._out_of_memory = error
+            raise
         for index, x in enumerate(tensors_in(result) if self.decisions else ()):
             decision = self.decisions.get((occurrence, index))
             if decision is not None and decision.shape == x.shape:

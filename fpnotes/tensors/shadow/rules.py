@@ -1,6 +1,8 @@
 """The rule for each of torch's ops, by its name. Importing this imports torch."""
 
 import math
+import re
+from functools import cache
 from typing import Any
 
 from fpnotes.tensors.allowance.operations import Rule, rules_by_name
@@ -75,6 +77,17 @@ CASTS = {"_to_copy", "copy"}
 UNINITIALIZED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 # They leave most elements of their first operand as they are.
 SCATTERS = {"index_add", "index_put", "_index_put_impl", "scatter_add", "scatter_reduce"}
+
+_FUSED = re.compile(
+    "attention|scaled_mm|grouped_mm|cudnn|miopen|mkldnn|triton|cslt|semi_structured|mixed_dtypes"
+)
+_PLAIN_ATTENTION = re.compile("_for_cpu|_native_")  # torch compiles these for each float type.
+
+
+@cache
+def is_fused(name: str) -> bool:
+    """Is it a kernel for a few narrow types? Such a one may accept float64, and return garbage."""
+    return bool(_FUSED.search(name)) and not _PLAIN_ATTENTION.search(name)
 
 
 def rule_of(name: str, arguments: dict[str, Any]) -> Rule | None:

@@ -1,165 +1,86 @@
 """A float64 shadow for each storage of a real run. Importing this imports torch.
 
-While a run is recorded, a shadow holds the same values as its storage. So each op can be done in
-float64 on the very operands that the real op got.
+A shadow lies in memory as its storage does, so a view of one is the same view of the other.
 """
 
-from typing import Any
+from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
 
-from fpnotes.numbers.items import plain
-from fpnotes.tensors.allowance.evaluation import Extremes, extremes_of
-from fpnotes.tensors.allowance.operations import Rule
-from fpnotes.tensors.recorded.measuring import of_hidden_ops
-from fpnotes.tensors.recorded.modelling import PRECISION_OF, WIDE, Modeller, widened
-from fpnotes.tensors.recorded.tape import (
-    Given,
-    RealOp,
-    Slot,
-    Store,
-    as_reals,
-    sample_of,
-    whole_storage,
-)
-from fpnotes.tensors.shadow import private
+from fpnotes.tensors.recorded.tape import Slot, whole_storage
+from fpnotes.tensors.shadow.float64 import wide_type, widened
+from fpnotes.tensors.shadow.private import has_storage
 
-LARGE_WEIGHT = 1 << 20  # elements
-OUTSIDE_WRITE = "values that were written from outside torch, as by a Triton kernel"
+Item = TypeVar("Item")
 
 
-class Shadows:
-    def __init__(self, modeller: Modeller) -> None:
-        self.modeller = modeller
-        # A storage has more than one if its bits are read as several types.
-        self._shadows: dict[Any, dict[torch.dtype, Tensor]] = {}
-        self._exposed: set[Any] = set()
-        self._attached: set[int] = set()
-        self._weights: dict[Any, Given] = {}
-        self.written: set[Any] = set()
+class ByStorage(Generic[Item]):
+    """An item for each storage. It is dropped when that is freed, and void if that is resized."""
 
-    def of(self, real: Tensor, checked: bool = True) -> Tensor:
-        key, dtype = private.storage_key(real), real.dtype.to_real()
-        by_type = self._shadows.get(key)
-        if not by_type or _was_resized(real, by_type):
-            return self.take_as_given(real)
-        if dtype not in by_type:
-            by_type[dtype] = self._bit_cast(*next(iter(by_type.items())), dtype)
-        shadow = view_like(by_type[dtype], real)
-        if checked and not _agree(real, shadow, key in self._exposed):
-            self.written.add(key)
-            return self.take_as_given(real, OUTSIDE_WRITE)
-        return shadow
+    def __init__(self) -> None:
+        self._entries = WeakIdKeyDictionary()
 
-    def of_weight(self, real: Tensor) -> Tensor:
-        """A large input of a matmul stands for itself, and is widened a block at a time.
+    def by_type(self, real: Tensor) -> dict[torch.dtype, Item]:
+        """A storage may have more than one item, if its bits are read as several types."""
+        if not has_storage(real):
+            return {}
+        storage = real.untyped_storage()
+        size, items = self._entries.get(storage, (0, {}))
+        return items if size == storage.nbytes() else {}
 
-        A float64 copy would cost several times as much as the matmul, and four times the memory.
-        """
-        if self.knows(real) or real.numel() < LARGE_WEIGHT or real.dtype not in PRECISION_OF:
-            return self.of(real)
-        key = private.storage_key(real)
-        if key not in self._weights:
-            given = self._weights[key] = self.modeller.give(whole_storage(real), real.dtype)
-            given.extremes = _extremes(given.values)
-        return real
+    def get(self, real: Tensor) -> Item | None:
+        return self.by_type(real).get(real.dtype.to_real())
 
-    def before_write(self, real: Tensor) -> None:
-        weight = self._weights.pop(private.storage_key(real), None)
-        if weight:
-            weight.values = weight.values.clone()
-            self.of(real)
+    def put(self, real: Tensor, item: Item) -> None:
+        """The items for other types of the same bits are dropped."""
+        storage = real.untyped_storage()
+        self._entries[storage] = storage.nbytes(), {real.dtype.to_real(): item}
 
-    def take_as_given(self, real: Tensor, unseen: str = "") -> Tensor:
-        """The storage's real values become a constant."""
-        flat = whole_storage(real, real.dtype.to_real())
-        values = flat.to(WIDE.get(flat.dtype, flat.dtype), copy=True)
-        given = self.modeller.give(values, flat.dtype)
-        self._shadows[private.storage_key(real)] = {flat.dtype: values}
-        shadow, given.unseen = view_like(values, real), unseen
-        if flat.is_floating_point() and flat.itemsize > 1:
-            given.extremes = _extremes(flat)
-            if unseen and real.is_floating_point() and 0 not in real.stride():
-                slot = self.modeller.overwrite(shadow)
-                self.modeller.tape.steps.append(Store(slot, slot, rounding=of_hidden_ops(real)))
-        return shadow
+    def forget(self, real: Tensor) -> None:
+        if has_storage(real):
+            self._entries.pop(real.untyped_storage(), None)
 
-    def attach(self, real: Tensor, exact: Tensor, first_new_buffer: int) -> tuple[Tensor, Store]:
-        """Give a new result a shadow. If the float64 result lies alike in memory, that is it."""
-        source = self.modeller.slot(exact)
-        is_free = source.buffer >= first_new_buffer and source.buffer not in self._attached
-        is_free &= source.buffer not in self.modeller.tape.givens
-        lies_alike = source.stride == real.stride() and source.offset == real.storage_offset() == 0
+
+class Shadows(ByStorage[Tensor]):
+    """Each item is all of a storage, as one row of real numbers."""
+
+    def find(self, real: Tensor) -> Tensor | None:
+        flat = self.get(real)
+        return None if flat is None else view_like(flat, real)
+
+    def start(self, real: Tensor) -> Tensor:
+        """A new shadow, with the real values. All of it is returned."""
+        flat = widened(flat_storage(real), copy=True)
+        self.put(real, flat)
+        return flat
+
+    def attach(self, real: Tensor, wide: Tensor, may_share: bool = True) -> Tensor:
+        """Give a new result a shadow. If `wide` lies alike in memory, it is that shadow."""
+        if may_share and _layout(wide) == _layout(real) and all(map(is_whole, (wide, real))):
+            self.put(real, flat_storage(wide))
+            return wide
         dtype = real.dtype.to_real()
-        if is_free and lies_alike and _size(exact) == _size(real) == real.numel() * _width(real):
-            flat = whole_storage(exact, exact.dtype.to_real())
-            self._shadows[private.storage_key(real)] = {dtype: flat}
-            self._attached.add(source.buffer)
-            return exact, Store(source, source, replaces=True)
-        flat = torch.zeros(_size(real), dtype=WIDE.get(dtype, dtype), device=real.device)
-        self.modeller.new_buffer(flat)
-        self._shadows[private.storage_key(real)] = {dtype: flat}
-        shadow = view_like(flat, real)
-        return shadow, Store(source, self.modeller.slot(shadow))
-
-    def knows(self, real: Tensor) -> bool:
-        return private.storage_key(real) in self._shadows
-
-    def note_write(self, real: Tensor) -> None:
-        """The shadows for other types of the same bits are stale now."""
-        key, dtype = private.storage_key(real), real.dtype.to_real()
-        self._shadows[key] = {dtype: self._shadows[key][dtype]}
-        self.written.add(key)
-
-    def expose(self, real: Tensor) -> None:
-        """Other code has its address, so from now on all of it is compared with its shadow."""
-        self.before_write(real)
-        self.of(real)
-        self._exposed.add(private.storage_key(real))
-
-    def forget_freed(self) -> None:
-        self._shadows = {key: value for key, value in self._shadows.items() if not key.expired()}
-
-    def _bit_cast(self, own: torch.dtype, flat: Tensor, other: torch.dtype) -> Tensor:
-        def cast(x: Tensor) -> Tensor:
-            return widened(x.to(own, copy=True).view(other))
-
-        unseen = "a cast of the bits of floats" if own in WIDE or own == torch.float64 else ""
-        result = self.modeller.primitive(cast, Rule.DISCONTINUITY, [flat], {}, unseen=unseen)
-        reads, slot = (self.modeller.slot(flat).buffer,), self.modeller.slot(result)
-        op = RealOp("view", "", (None, 0), Rule.DISCONTINUITY, reads, bool(unseen))
-        self.modeller.tape.steps.append(Store(slot, slot, replaces=True, op=op))
-        return result
+        size = real.untyped_storage().nbytes() // dtype.itemsize
+        flat = torch.zeros(size, dtype=wide_type(dtype), device=real.device)
+        self.put(real, flat)
+        return view_like(flat, real).copy_(wide)
 
 
-def _extremes(flat: Tensor) -> Extremes:
-    # NumPy finds the least of small integers several times as fast as torch does on a CPU.
-    return extremes_of(
-        plain(flat) if flat.is_cpu else flat, torch.finfo(flat.dtype).smallest_normal
-    )
+def flat_storage(x: Tensor) -> Tensor:
+    return whole_storage(x, x.dtype.to_real())
+
+
+def is_whole(x: Tensor) -> bool:
+    """Has it as many elements as its storage?"""
+    return not x.storage_offset() and x.numel() * x.itemsize == x.untyped_storage().nbytes()
 
 
 def view_like(flat: Tensor, real: Tensor) -> Tensor:
     layout = tuple(real.shape), real.stride(), real.storage_offset()
-    dtype = WIDE.get(real.dtype, real.dtype)
-    return Slot(0, *layout, dtype, real.is_conj(), real.is_neg()).within(flat)
+    return Slot(0, *layout, wide_type(real.dtype), real.is_conj(), real.is_neg()).within(flat)
 
 
-def _width(x: Tensor) -> int:
-    return 2 if x.is_complex() else 1
-
-
-def _size(x: Tensor) -> int:
-    """Of its storage, in real numbers."""
-    return int(x.untyped_storage().nbytes() // x.dtype.to_real().itemsize)
-
-
-def _was_resized(real: Tensor, by_type: dict[torch.dtype, Tensor]) -> bool:
-    dtype, flat = next(iter(by_type.items()))
-    return bool(real.untyped_storage().nbytes() != len(flat) * dtype.itemsize)
-
-
-def _agree(real: Tensor, shadow: Tensor, fully: bool) -> bool:
-    a, b = (as_reals(x).double() if fully else sample_of(x) for x in (real, shadow))
-    return bool(torch.equal(a, b) or ((a == b) | a.isnan() & b.isnan()).all())
+def _layout(x: Tensor) -> tuple[tuple[int, ...], bool, bool]:
+    return x.stride(), x.is_conj(), x.is_neg()
