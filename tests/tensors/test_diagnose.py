@@ -1,16 +1,17 @@
 """Each planted fault is named, and its mended form passes."""
 
 import copy
+import gc
 import inspect
 import math
 
+import matplotlib.pyplot as plt
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
 
 import fpnotes as fp
-from fpnotes.tensors.diagnose import lockstep, trail
 
 f16, bf16, f32 = torch.float16, torch.bfloat16, torch.float32
 
@@ -356,25 +357,44 @@ def test_it_leaves_what_a_plain_call_leaves(backward):
     assert not x.requires_grad and all(p.grad is None for p in model.parameters())
 
 
-def test_memory_does_not_grow_with_the_number_of_ops(monkeypatch):
-    runs, watching = [], lockstep.Lockstep.watching
-    monkeypatch.setattr(lockstep.Lockstep, "watching", lambda x: runs.append(x) or watching(x))
-    monkeypatch.setattr(trail, "MOST_POINTS", 64)
+@pytest.mark.slow
+def test_memory_does_not_grow_with_the_number_of_ops():
     weight, live = nn.Parameter(torch.ones(8)), []
 
     def deep(x):
-        for _ in range(300):
+        for step in range(1, 2501):
             x = (x * weight).tanh()
-            live.append(len(runs[0].shadows._shadows))
+            if step in (10, 2500):
+                live.append(sum(type(item) is torch.Tensor for item in gc.get_objects()))
         return x
 
     report = fp.diagnose(deep, randn(8, dtype=f32))
-    assert report.tested == 600 and max(live) <= 2 and len(runs[0].trail.errors) <= 64
+    assert report.tested == 5000 and live[1] <= live[0]
+    ax = report.plot()
+    assert 0 < max(len(line.get_xdata()) for line in ax.lines) < report.tested
+    plt.close(ax.figure)
+
+
+@pytest.mark.parametrize("dtype, low", [(bf16, -1e4), (f16, -1e4), (f32, -1e9)])
+def test_a_finite_mask_is_meant_to_swallow_the_scores(dtype, low):
+    """BERT masks with -10,000 and the first transformer with -1e9. An offset is no mask."""
+    x, mask = 3 * randn(16, 16, dtype=dtype), torch.full((16, 16), low).triu(1).to(dtype)
+    mask[:8] = low
+    fp.diagnose(lambda x, mask: (x + mask).softmax(-1), (x, mask)).require()
+    assert not fp.diagnose(lambda x, offset: (x + offset).softmax(-1), (x, -mask))
+
+
+def test_operands_are_quoted_only_for_an_op_on_single_elements():
+    def quotes(op, x):
+        return "] it takes" in str(fp.diagnose(op, x).findings[0])
+
+    x = 200 * randn(4, 32)
+    assert quotes(torch.exp, x) and quotes(torch.Tensor.half, 999 * x.float())
+    assert not quotes(lambda x: x.softmax(-1), torch.full((4, 32), -math.inf))
+    assert not quotes(lambda x: x.cumprod(-1), x)
 
 
 def test_the_plot_marks_the_guilty_op():
-    import matplotlib.pyplot as plt
-
     ax = fp.diagnose(Norm(wide=False), 200 * randn(4, 32)).plot()
     assert "overflow in pow, at Norm" in [text.get_text() for text in ax.get_legend().get_texts()]
     plt.close(ax.figure)
