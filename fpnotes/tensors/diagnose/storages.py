@@ -54,9 +54,11 @@ class Storages:
 
     def keep(self, real: Tensor, history: History, exact: Tensor, faulty: Tensor | None) -> None:
         """For a new result."""
-        self.keep_history(real, history)
+        self._histories.put(real, history)
         self._exact.attach(real, exact)
-        if faulty is not None:
+        if faulty is None:
+            self._faulty.forget(real)
+        else:
             self._faulty.attach(real, faulty)
 
     def update(self, real: Tensor, history: History, faulty: Tensor | None) -> None:

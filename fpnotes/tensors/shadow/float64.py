@@ -179,9 +179,11 @@ def _dropout_scale(arguments: dict[str, Any]) -> float:
 
 def _with_wide_types(schema: Schema, args: Any, kwargs: Any) -> tuple[Any, dict[str, Any]]:
     """The arguments that ask for a type ask for float64."""
-    args, kwargs = mapped(
-        lambda x: wide_type(x) if isinstance(x, torch.dtype) else x, [args, kwargs]
-    )
+
+    def wide(x: Any) -> Any:
+        return wide_type(x) if isinstance(x, torch.dtype) else x
+
+    args, kwargs = list(map(wide, args)), {name: wide(x) for name, x in kwargs.items()}
     if "half_to_float" in schema.arguments[: len(args)]:
         args[schema.arguments.index("half_to_float")] = False
     return args, kwargs

@@ -58,7 +58,7 @@ class Shadows(ByStorage[Tensor]):
 
     def attach(self, real: Tensor, wide: Tensor, may_share: bool = True) -> Tensor:
         """Give a new result a shadow. If `wide` lies alike in memory, it is that shadow."""
-        if may_share and _layout(wide) == _layout(real) and all(map(is_whole, (wide, real))):
+        if may_share and _layout(wide) == _layout(real) and is_whole(wide) and is_whole(real):
             self.put(real, flat_storage(wide))
             return wide
         dtype = real.dtype.to_real()
