@@ -28,7 +28,6 @@ class Batch(NamedTuple):
     origin: object = None  # how its spec drew it
     shape: tuple[int, ...] = ()  # of a user's example, which the kernel gets as it was given
     period: int = 0  # the inputs repeat after so many, so equal results need no second verdict
-    is_hasty: bool = False  # only a clear fault matters, so a spec may spare itself work
 
 
 class CannotCheck(RuntimeError):

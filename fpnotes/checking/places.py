@@ -1,25 +1,29 @@
 """Where the wrong elements of a tensor lie, in words. That often names the bug."""
 
+from typing import Any
+
 import numpy as np
 
+from fpnotes.numbers.items import plain
 from fpnotes.numbers.types import Array
 
 FEW = 4  # so many indices are listed
+EVERYWHERE = "every element", "all over it"
 
 
-def where_they_lie(wrong: Array) -> str:
-    count = np.count_nonzero(wrong)
-    if count == wrong.size:
-        return "every element"
+def where_they_lie(wrong: Any) -> str:
+    """`wrong` is a mask, in NumPy or in torch."""
+    if wrong.all():
+        return EVERYWHERE[0]
     places = []
     for axis, length in enumerate(wrong.shape):
         others = tuple(other for other in range(wrong.ndim) if other != axis)
-        indices = np.flatnonzero(wrong.any(axis=others))
+        indices = np.flatnonzero(plain(wrong.any(others) if others else wrong))
         words = _along(indices, length, *_nouns(axis, wrong.ndim))
         if words:
-            places.append(words)
+            places.append(words if axis >= wrong.ndim - 2 else f"{words} of axis {axis}")
     if not places:
-        return "all over it"
+        return EVERYWHERE[1]
     return " and ".join(places) if places[0].startswith("only") else f"all {' and '.join(places)}"
 
 
@@ -31,7 +35,7 @@ def _nouns(axis: int, ndim: int) -> tuple[str, str]:
         return "column", "columns"
     if axis == ndim - 2:
         return "row", "rows"
-    return f"axis {axis}'s slice", f"axis {axis}'s slices"
+    return "slice", "slices"
 
 
 def _along(indices: Array, length: int, one: str, several: str) -> str:

@@ -3,11 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from fpnotes.checking.judge import FAULTS, GRAVITY, Kind
 from fpnotes.numbers.environment import ieee_arithmetic
-from fpnotes.numbers.items import is_tensor
+from fpnotes.numbers.items import as_tensor, is_tensor
 from fpnotes.numbers.text import written
 from fpnotes.numbers.types import Array
 
@@ -36,13 +34,9 @@ class Finding:
 
     def as_torch(self, device: Any = "cpu") -> tuple[Any, ...]:
         """The inputs as tensors, bit for bit. torch does not take NumPy's bf16 and fp8 itself."""
-        import torch
 
         def tensor(x: Any) -> Any:
-            if is_tensor(x) or not hasattr(x, "dtype"):
-                return x
-            integers = torch.from_numpy(np.array(x).view(f"i{x.dtype.itemsize}"))
-            return integers.view(getattr(torch, x.dtype.name)).to(device)
+            return x if is_tensor(x) or not hasattr(x, "dtype") else as_tensor(x, device)
 
         return tuple(map(tensor, self.inputs))
 
@@ -97,9 +91,8 @@ class ErrorMap(NamedTuple):
     """Each element's error over its allowance. A cell holds the worst of a block of elements."""
 
     name: str
-    rows: int  # of the result, with all its axes but the last run together
-    columns: int
-    cells: Array
+    shape: tuple[int, ...]  # of the result; the map runs all its axes but the last together
+    cells: Any  # an array or a tensor
 
 
 class ErrorTrail(NamedTuple):

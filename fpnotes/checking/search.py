@@ -1,6 +1,5 @@
 """The loop of a check: each batch goes to the kernel, and its verdict to the tally."""
 
-import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -20,11 +19,6 @@ from fpnotes.checking.sweep.tasks import sweep
 from fpnotes.checking.tally import Tally, present
 from fpnotes.numbers.environment import ieee_arithmetic
 
-SURE = 4  # After so many failures, or one clear failure, later calls are judged more cheaply.
-# A call that only just fails has this weight. Otherwise a few of them would stop the search before
-# it has found a worse fault.
-MARGINAL = 0.1
-
 
 @dataclass
 class Search:
@@ -36,7 +30,7 @@ class Search:
         self.tally = Tally(self.waived)
         self.caller = Caller(self.kernel, repeats=True, shuffle=isinstance(self.spec, ValueSpec))
         self._raised: list[Raised] = []
-        self._failures, self._clear_failures, self._is_sure = 0, 0, False
+        self._failures = 0
 
     def run(
         self, seed: int, effort: float, examples: Sequence[Batch] = (), enough: float | None = None
@@ -53,7 +47,7 @@ class Search:
                 batch = pace.fitted(planned, sizes) if is_paced else planned
                 if batch and self._try(batch):
                     pace.note(batch, sizes, self.caller.seconds)
-                if self._failures >= (enough or math.inf) or self._has_enough():
+                if self._failures >= (enough or self.spec.enough_failures):
                     self.tally.stopped = True
                     break
         settle_raises(self._raised, self.tally)
@@ -70,7 +64,7 @@ class Search:
         caller, sizes = self.caller, self.spec.dimensions(batch)
         caller.begin()
         try:
-            self._add(batch, self._trial(batch))
+            self._add(batch, self.spec.trial(caller, batch))
             if caller.other_result is not None:
                 caller.notes.add("not repeatable: two equal calls gave other bits")
                 caller.replay_other_result()
@@ -90,27 +84,6 @@ class Search:
             self.tally.add_overwrite(*caller.overwrite)
         return True
 
-    def _trial(self, batch: Batch) -> Trial | None:
-        """None for a hasty trial that only just fails, since that shows nothing."""
-        if not self._is_sure or isinstance(self.spec, ValueSpec):
-            return self.spec.trial(self.caller, batch)
-        trial = self.spec.trial(self.caller, batch._replace(is_hasty=True))
-        if present(trial.verdict.kinds) & ~(self.tally.faults | Kind.free):
-            return self.spec.trial(self.caller, batch)
-        return None if trial.is_marginal and self._has_failed(trial) else trial
-
-    def _add(self, batch: Batch, trial: Trial | None) -> None:
-        if trial:
-            self.tally.add(batch, trial, self.spec.dimensions(batch))
-        if trial is None or self._has_failed(trial):
-            self._failures += 1
-            if trial is not None and not trial.is_marginal:
-                self._clear_failures += 1
-            self._is_sure = self._failures >= SURE or self._clear_failures > 0
-
-    def _has_enough(self) -> bool:
-        marginal = self._failures - self._clear_failures
-        return self._clear_failures + MARGINAL * marginal >= self.spec.enough_failures
-
-    def _has_failed(self, trial: Trial) -> bool:
-        return bool(present(trial.verdict.kinds) & ~(self.waived | MILD | Kind.free))
+    def _add(self, batch: Batch, trial: Trial) -> None:
+        self.tally.add(batch, trial, self.spec.dimensions(batch))
+        self._failures += bool(present(trial.verdict.kinds) & ~(self.waived | MILD | Kind.free))

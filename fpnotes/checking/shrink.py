@@ -37,8 +37,8 @@ class _Shrinker(NamedTuple):
         alone = self.failing(example.case.inputs)
         if not alone:
             return self._in_company()
-        # Candidates are judged cheaply or many at a time, so the simplest is replayed once more.
-        simpler = list(self.spec.simplify(alone, lambda inputs: self.failing(inputs, True)))
+        # Candidates may be judged many at a time, so the simplest is replayed once more.
+        simpler = list(self.spec.simplify(alone, self.failing))
         case = next(filter(None, (self.failing(case.inputs) for case in simpler[::-1])), alone)
         note, count = "", len(example.call[0])
         in_a_tail = case.inputs[0].ndim == 1 and count > 1 and count % VECTOR
@@ -48,10 +48,10 @@ class _Shrinker(NamedTuple):
             )
         return Replay(case, take(case.inputs, 0), note, fails_alone=True)
 
-    def failing(self, inputs: Inputs, is_hasty: bool = False) -> Trial | None:
+    def failing(self, inputs: Inputs) -> Trial | None:
         with ieee_arithmetic():
             batch = Batch(self.spec.admitted(inputs), origin=self.example.batch.origin)
-        trial = self._trial(batch._replace(is_hasty=is_hasty)) if len(batch.inputs[0]) else None
+        trial = self._trial(batch) if len(batch.inputs[0]) else None
         if not trial:
             return None
         tally = Tally(Kind(0))

@@ -1,5 +1,6 @@
 """A check's report, as a picture."""
 
+import math
 import textwrap
 
 import matplotlib.pyplot as plt
@@ -13,6 +14,7 @@ from fpnotes.checking.report import ErrorMap, ErrorTrail, Picture, counted
 from fpnotes.display.error_curves import ErrorCurves
 from fpnotes.display.palette import BLUE, GREY, INK, ORANGE, PURPLE
 from fpnotes.numbers.arrays import type_of, widen
+from fpnotes.numbers.items import plain
 from fpnotes.numbers.types import Array, float_type
 
 MARKERS = dict(zip(Kind, "xsvd^o."))
@@ -57,13 +59,14 @@ def _map(title: str, errors: ErrorMap, ax: Axes | None) -> Axes:
     ax = ax or plt.subplots(figsize=(7.2, 3.8), layout="constrained")[1]
     within = LinearSegmentedColormap.from_list("within", ["white", BLUE])(np.linspace(0, 0.45, 128))
     beyond = LinearSegmentedColormap.from_list("beyond", [ORANGE, INK])(np.linspace(0, 0.8, 128))
+    *leading, columns = errors.shape or [1]
     image = ax.imshow(
-        errors.cells.clip(1 / 100, 100),
+        plain(errors.cells).clip(1 / 100, 100),
         ListedColormap(np.concatenate([within, beyond])),
         LogNorm(1 / 100, 100),
         aspect="auto",
         interpolation="nearest",
-        extent=(-0.5, errors.columns - 0.5, errors.rows - 0.5, -0.5),
+        extent=(-0.5, columns - 0.5, math.prod(leading) - 0.5, -0.5),
     )
     bar = ax.figure.colorbar(image, ax=ax, label="error / allowance", extend="both", format="%g")
     bar.ax.axhline(1, color=INK, lw=1)
@@ -71,6 +74,13 @@ def _map(title: str, errors: ErrorMap, ax: Axes | None) -> Axes:
     ax.set_ylabel("row")
     for axis in ax.xaxis, ax.yaxis:
         axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    if len(leading) > 1:
+        ax.set_ylabel("row, by all the indices but the last")
+        ax.yaxis.set_major_formatter(
+            lambda row, _: str(
+                list(map(int, np.unravel_index(int(row) % math.prod(leading), leading)))
+            )
+        )
     ax.set_title(title, loc="left", parse_math=False)
     ax.grid(False)
     return ax

@@ -66,6 +66,19 @@ def plain(x: Any) -> Array:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
+def as_tensor(x: Any, device: Any) -> Any:
+    """An array as a new contiguous tensor, bit for bit."""
+    import torch
+
+    data = plain(x)
+    if poison_of(x) is not None:
+        raise ValueError("torch has no poison, and this input is masked")
+    if not hasattr(torch, data.dtype.name):
+        raise TypeError(f"torch has no {type_of(data)}: pass its codes as u8")
+    integers = torch.from_numpy(data.copy().view(f"i{data.itemsize}"))
+    return integers.view(getattr(torch, data.dtype.name)).to(device).detach()
+
+
 def poison_of(x: Any) -> Array | None:
     """Where one array is poison (None: nowhere)."""
     mask = np.ma.getmask(x)

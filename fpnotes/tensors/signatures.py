@@ -2,10 +2,11 @@
 
 import inspect
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from fpnotes.checking.calls.walker import Arguments, form
 from fpnotes.tensors.shadow.lines import users_line
 
 # How CUDA, torch's CPU allocator on Unix and on Windows, C++, and cuBLAS or cuDNN say it.
@@ -22,6 +23,14 @@ def name_of(function: Any, otherwise: str) -> str:
     inner = getattr(function, "func", function)  # This sees through `functools.partial`.
     name = getattr(inner, "__name__", type(inner).__name__)
     return otherwise if name == "<lambda>" else name
+
+
+def arguments_for(function: Any, args: Any, kwargs: Any) -> Arguments:
+    """From what a user gives. A bare tensor stands for a tuple of one."""
+    if not isinstance(kwargs, Mapping | None):
+        raise TypeError(f"kwargs has to be a dict, not {form(kwargs)}. Put all arguments in args.")
+    args = tuple(args) if isinstance(args, tuple | list) else (args,)
+    return Arguments(args, dict(kwargs or {}), parameter_names(function, len(args)))
 
 
 def parameter_names(function: Any, count: int) -> list[str]:

@@ -365,7 +365,7 @@ def test_a_slow_kernel_gets_less_to_do_and_the_report_says_so(spec, monkeypatch)
         return softmax(x)
 
     monkeypatch.setattr(
-        "fpnotes.checking.calls.kernel.time", SimpleNamespace(perf_counter=lambda: clock[0])
+        "fpnotes.checking.calls.guarded.time", SimpleNamespace(perf_counter=lambda: clock[0])
     )
     report = fp.check(slow, spec, effort=0.3)
     assert report and "the kernel is slow" in str(report) and spent < clock[0] < 15 * spent

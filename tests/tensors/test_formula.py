@@ -10,7 +10,6 @@ from benchmarks.tensor_bugs import CASES
 from fpnotes import specs
 from fpnotes.checking.calling import Batch
 from fpnotes.checking.judge import Kind
-from fpnotes.tensors.inputs.families import FAMILIES
 from tests.tensors.verdicts import fails, passes
 
 f16, f32, bf16, e4m3 = np.float16, np.float32, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
@@ -233,10 +232,10 @@ def test_zeros_that_keep_each_nan_do_not_pass_either():
 
 
 @pytest.mark.slow
-def test_a_report_says_when_it_judged_loosely():
-    spec = specs.formula(lambda x: (x + 1e9) - 1e9, "f32[n]")
-    assert "almost anything would pass" in repr(passes(lambda x: x, spec))
-    assert "almost anything" not in repr(passes(matmul, MATMUL))
+def test_a_formula_that_could_be_a_quarter_off_is_refused():
+    with pytest.raises(ValueError, match="result 0 cannot be judged.*a quarter off"):
+        passes(lambda x: x, specs.formula(lambda x: (x + 1e9) - 1e9, "f32[n]"))
+    passes(lambda x: x, specs.formula(lambda x: (x + 10) - 10, "f32[n]"))
 
 
 @pytest.mark.parametrize(
@@ -247,12 +246,6 @@ def test_zeros_never_pass_for_an_answer_that_is_not_zero(formula, atol):
     with pytest.raises(ValueError, match="zeros would pass"):
         passes(np.zeros_like, specs.formula(formula, "f32[n]", domain=(-1, 1), atol=atol))
     passes(np.zeros_like, specs.formula(lambda x: x - x, "f32[n]", domain=(-1, 1)))
-
-
-def test_the_typical_allowance_is_taken_from_every_family_of_values():
-    spec = specs.formula(np.negative, "f32[8]")
-    calls = [spec.trial(np.negative, batch).details for batch in spec.batches(0, 1)]
-    assert {call.draw.family for call in calls if call.loose_share is not None} == set(FAMILIES)
 
 
 def test_a_formula_without_answers_judges_nothing():

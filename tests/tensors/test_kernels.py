@@ -129,8 +129,6 @@ EVERY_WAY = pytest.mark.parametrize(
 @pytest.mark.parametrize("name", KERNELS)
 def test_the_verdict(name, checker, in_torch):
     make, kind = KERNELS[name]
-    if "past the end" in name and checker is by_assert_matches and not in_torch:
-        pytest.xfail("nothing inspects the guards around a NumPy argument")
     report = checker(make(), norm, "f32", in_torch)
     kinds = {finding.kind for finding in report.findings}
     assert kind in kinds if kind else report.ok, report
@@ -139,9 +137,6 @@ def test_the_verdict(name, checker, in_torch):
 @EVERY_WAY
 @pytest.mark.parametrize("scale, is_sound", [(1, True), (1.0008, False)])
 def test_an_error_that_is_small_but_everywhere(scale, is_sound, checker, in_torch):
-    if not is_sound and checker is by_check and in_torch:
-        pytest.xfail("a formula does not judge a result as a whole")
-
     def widened(x, w, scale=1):
         if torch.is_tensor(x):
             return (norm(x.float(), w.float()) * scale).half()

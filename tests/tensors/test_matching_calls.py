@@ -221,7 +221,7 @@ def test_weights_that_were_not_copied_are_named():
         (np.s_[:, 0], "only row 0"),
         (
             np.s_[1, :4, 32:48],
-            "only axis 0's slice 1 and in the first 4 rows and in columns 32 to 47",
+            "only slice 1 of axis 0 and in the first 4 rows and in columns 32 to 47",
         ),
         (np.s_[..., 1::2], "all in columns 1, 3, 5, ..."),
         (np.s_[:, [2, 6]], "all in rows 2, 6"),

@@ -93,15 +93,15 @@ def test_heads_that_share_keys_and_a_mask():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", [bf16, f16], ids=str)
-def test_a_narrow_accumulator_allows_another_order_of_adding(dtype):
+def test_a_narrow_accumulator_allows_another_order_of_adding(dtype, monkeypatch):
     def in_other_layout(*args):
         return F.conv_transpose2d(*(x.to(memory_format=torch.channels_last) for x in args))
 
     args = randn(2, 8, 24, 24, dtype=dtype), randn(8, 8, 3, 3, dtype=dtype, seed=1)
     # Without oneDNN, torch adds up this op's results in their own type.
-    with torch.backends.mkldnn.flags(False, allow_tf32=None):
-        fp.assert_matches(in_other_layout, F.conv_transpose2d, args)
-        failure(lambda *a: in_other_layout(*a) * SLIGHTLY[dtype] ** 2, F.conv_transpose2d, args)
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    fp.assert_matches(in_other_layout, F.conv_transpose2d, args)
+    failure(lambda *a: in_other_layout(*a) * SLIGHTLY[dtype] ** 2, F.conv_transpose2d, args)
 
 
 @TYPES

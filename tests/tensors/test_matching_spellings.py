@@ -165,6 +165,31 @@ def test_a_cast_may_be_the_meaning(reference):
     failure(torch.zeros_like, reference, x)
 
 
+def three_bf16_products(a, b):
+    """How a matmul in f32 is made of matmuls in bf16."""
+    high_a, high_b = a.bfloat16().float(), b.bfloat16().float()
+    low_a, low_b = (a - high_a).bfloat16().float(), (b - high_b).bfloat16().float()
+    return high_a @ high_b, high_a @ low_b + low_a @ high_b
+
+
+def kahan_step(weight, update):
+    """An optimizer that keeps bf16 weights, and what their rounding has lost."""
+    exact = weight + update
+    stored = exact.bfloat16()
+    return stored, exact - stored.float()
+
+
+@pytest.mark.parametrize("reference", [three_bf16_products, kahan_step])
+def test_a_rounding_error_that_is_kept_on_purpose(reference):
+    def drops_it(a, b):
+        rounded, error = reference(a, b)
+        return rounded, error * 0
+
+    args = randn(64, 64), randn(64, 64, seed=1)
+    fp.assert_matches(reference, reference, args)
+    failure(drops_it, reference, args)
+
+
 def test_defaults_come_from_the_real_type():
     x = torch.tensor([1, torch.inf, -torch.inf], dtype=f16)
     fp.assert_matches(lambda x: x.clamp(-65504, 65504), torch.nan_to_num, x)
@@ -257,6 +282,8 @@ def test_an_optimizer_step_by_foreach():
     assert "the kernel does not" in failure(lambda *a: None, step, args)
 
 
+@pytest.mark.new_torch
+@pytest.mark.skipif(torch.__version__ < "2.7", reason="2.6 has no _scaled_mm on the CPU")
 def test_a_scaled_matmul_in_fp8():
     def reference(a, b, scale):
         return torch._scaled_mm(a, b, scale, scale, out_dtype=bf16)

@@ -1,8 +1,18 @@
-"""Finding the tensors and arrays in nested arguments and results."""
+"""The one walker: it finds the arrays in arguments, in results, and in what a function holds."""
 
+import dis
+import gc
+import inspect
 import numbers
-from collections.abc import Iterator, Mapping
-from types import ModuleType
+import random
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from enum import Enum
+from functools import cache, partial
+from pathlib import PurePath
+from types import CodeType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,36 +20,129 @@ import numpy as np
 from fpnotes.numbers.items import is_tensor
 from fpnotes.numbers.types import number_type
 
+# What their functions and objects keep is their own affair, such as a cache of compiled code.
+LIBRARIES = {"fpnotes", "jax", "jaxlib", "numpy", "torch", "triton", *sys.stdlib_module_names}
+DEEPEST_CALL = 3  # Functions that call functions are followed so far.
+CONTAINERS = Mapping, list, tuple, deque, set, frozenset
+LABELS = np.dtype, slice, range, PurePath
+TORCH_LABELS = "dtype", "device", "layout", "memory_format"
+MODULE_TABLES = "_parameters", "_buffers", "_modules"
+
+
+class Node(NamedTuple):
+    path: str
+    value: Any
+    holders: tuple[Any, ...]  # what it lies in, from the outside in
+
 
 class Arguments(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     names: list[str]  # of `args`
 
-    def leaves(self) -> dict[str, Any]:
-        named = [*zip(self.names, self.args), *self.kwargs.items()]
-        return {path: x for name, value in named for path, x in leaves(value, name).items()}
+    @classmethod
+    def numbered(cls, args: Any) -> "Arguments":
+        return cls(tuple(args), {}, [f"argument {i}" for i in range(len(args))])
+
+    def named(self) -> dict[str, Any]:
+        return dict(zip(self.names, self.args)) | self.kwargs
+
+    def values(self) -> dict[str, Any]:
+        """All that lies in them, by its path. Modules and functions are not looked into."""
+        nodes = (node for name, x in self.named().items() for node in walk(x, name, callable))
+        return {node.path: node.value for node in nodes}
+
+    def arrays(self) -> dict[str, Any]:
+        return {path: x for path, x in self.values().items() if is_array(x)}
 
     def __str__(self) -> str:
-        forms = [f"{path}: {form(x)}" for path, x in self.leaves().items() if is_array(x)]
+        forms = [f"{path}: {form(x)}" for path, x in self.arrays().items()]
         return ", ".join([*forms[:6], "..."] if len(forms) > 6 else forms) or "no tensors"
 
 
-def leaves(tree: Any, name: str) -> dict[str, Any]:
-    """Each leaf by its path. A list is like a tuple, and an object's fields are like a dict's."""
-    return dict(_walk(tree, name, frozenset()))
+def walk(
+    x: Any, path: str, ends: Callable[[Any], bool], holders: tuple[Any, ...] = ()
+) -> Iterator[Node]:
+    """`x` and all that lies in it. It does not look inside a value for which `ends` is true."""
+    if any(x is holder for holder in holders):
+        return
+    yield Node(path, x, holders)
+    if is_plain_value(x) or ends(x):
+        return
+    if inspect.isfunction(x) and sum(map(inspect.isfunction, holders)) >= DEEPEST_CALL:
+        return
+    for inner_path, item in _children(x, path):
+        yield from walk(item, inner_path, ends, (*holders, x))
+
+
+def results_in(returned: Any) -> dict[str, Any]:
+    """The arrays and plain values. What may hide others is refused, since nobody would judge it."""
+    found = {}
+    for path, x, _ in walk(returned, "result", lambda x: is_array(x) or callable(x)):
+        if is_array(x) or is_plain_value(x):
+            found[path] = x
+        elif callable(x):
+            if any(is_array(inner.value) for inner in walk(x, path, is_array)):
+                raise unknown(path, x)
+        elif not isinstance(x, CONTAINERS) and not hasattr(x, "__dict__") and not slots_of(x):
+            # Nothing in it shows. It is harmless only if it is a mere label, as a dtype is.
+            if not isinstance(x, LABELS) and type(x).__name__ not in TORCH_LABELS:
+                raise unknown(path, x)
+            found[path] = str(x)
+    return found
+
+
+def unknown(path: str, x: Any) -> TypeError:
+    return TypeError(
+        f"{path} is a {type(x).__name__}, which may hold tensors where we cannot copy or compare "
+        "them. Use a list, a dict or a plain object in its place."
+    )
+
+
+def mapped(change: Callable[[Any], Any], x: Any) -> Any:
+    """An op's arguments or results, with each one changed. Those nest only in plain containers."""
+    if isinstance(x, tuple | list):
+        items = [mapped(change, item) for item in x]
+        return items if isinstance(x, list) else getattr(x, "_make", tuple)(items)
+    if isinstance(x, dict):
+        return {key: mapped(change, item) for key, item in x.items()}
+    return change(x)
+
+
+def flattened(x: Any) -> Iterator[Any]:
+    """Each of an op's arguments or results."""
+    if isinstance(x, tuple | list | dict):
+        for item in x.values() if isinstance(x, dict) else x:
+            yield from flattened(item)
+    else:
+        yield x
 
 
 def is_array(x: Any) -> bool:
-    return is_tensor(x) or isinstance(x, np.ndarray | np.generic)
+    """Of NumPy, of torch, or of another library such as JAX."""
+    return isinstance(x, np.ndarray | np.generic) or all(
+        hasattr(type(x), name) for name in ("__array__", "dtype", "shape")
+    )
 
 
 def is_plain_value(x: Any) -> bool:
-    return x is None or isinstance(x, numbers.Number | str)
+    return x is None or isinstance(x, numbers.Number | str | bytes | Enum) and not is_array(x)
+
+
+def is_module(x: Any) -> bool:
+    return "torch" in sys.modules and isinstance(x, sys.modules["torch"].nn.Module)
+
+
+def is_generator(x: Any) -> bool:
+    """Of random numbers."""
+    if "torch" in sys.modules and isinstance(x, sys.modules["torch"].Generator):
+        return True
+    kinds = np.random.Generator | np.random.RandomState | random.Random
+    return isinstance(x, kinds) and not isinstance(x, random.SystemRandom)
 
 
 def form(x: Any) -> str:
-    """A tensor's type and shape, or else a short word for what it is."""
+    """An array's type and shape, or else a short word for what it is."""
     if not is_array(x):
         return repr(x) if is_plain_value(x) else type(x).__name__
     if getattr(x, "is_nested", False):
@@ -51,43 +154,123 @@ def form(x: Any) -> str:
     return f"{type_name}[{','.join(map(str, x.shape))}]"
 
 
-def require_same_structure(got: dict[str, Any], want: dict[str, Any]) -> None:
-    """Of the leaves of the kernel's result and of the reference's."""
-    for path in [*want, *got]:
-        if path not in got:
-            raise ValueError(
-                _differs(f"the reference gives {path}, and the kernel does not", got, want)
-            )
-        if path not in want:
-            raise ValueError(
-                _differs(f"the kernel gives {path}, and the reference does not", got, want)
-            )
-        if is_array(got[path]) != is_array(want[path]):
-            both = f"{form(got[path])} from the kernel, and {form(want[path])} from the reference"
-            raise ValueError(f"the results differ in structure: {path} is {both}")
+def slots_of(x: Any) -> dict[str, Any]:
+    """The attributes that lie outside `__dict__`, inherited ones included."""
+    kind: Any = type(x)
+    return {name: getattr(x, name) for name in _slot_names(kind) if hasattr(x, name)}
 
 
-def _differs(how: str, got: dict[str, Any], want: dict[str, Any]) -> str:
-    sides = [
-        f"  {side:9}  {', '.join(f'{path}: {form(x)}' for path, x in list(found.items())[:8])}"
-        for side, found in (("kernel", got), ("reference", want))
-    ]
-    return "\n".join([f"the results differ in structure: {how}", *sides])
+def variables_of(function: Any) -> dict[str, Any]:
+    """What a function reads from its module and from enclosing functions."""
+    code, namespace = function.__code__, function.__globals__
+    found = {name: namespace[name] for name in _global_names(code) if name in namespace}
+    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
+        with suppress(ValueError):  # The variable has no value yet.
+            found[name] = cell.cell_contents
+    return found
 
 
-def _walk(x: Any, path: str, ancestors: frozenset[int]) -> Iterator[tuple[str, Any]]:
-    if id(x) in ancestors:
-        return
-    if is_array(x) or callable(x) or isinstance(x, ModuleType) or is_plain_value(x):
-        yield path, x
-        return
-    items: Any
+def _children(x: Any, path: str) -> list[tuple[str, Any]]:
+    """A list is like a tuple, and an object's fields are like a dict's."""
+    if isinstance(x, type | ModuleType) or is_generator(x):
+        return []
+    if is_tensor(x):
+        return _of_a_tensor(x, path)
+    if is_array(x):
+        if getattr(x.dtype, "hasobject", False):
+            raise TypeError(f"{path} is an array of objects: give its items in a list")
+        return []
+    if callable(x):
+        return _of_a_callable(x, path)
+    fields = getattr(x, "__dict__", {}) | slots_of(x)
+    items: list[tuple[Any, Any]]
     if isinstance(x, Mapping):
-        items = x.items()
-    elif isinstance(x, list | tuple):
-        items = enumerate(x)
+        items = [] if "__builtins__" in x else list(x.items())  # That is a whole namespace.
+    elif isinstance(x, CONTAINERS):
+        items = list(enumerate(x))
+    elif not fields and _hides_arrays(x):
+        raise unknown(path, x)
     else:
-        slots = [name for name in getattr(x, "__slots__", ()) if hasattr(x, name)]
-        items = [*getattr(x, "__dict__", {}).items(), *((name, getattr(x, name)) for name in slots)]
-    for key, item in items:
-        yield from _walk(item, f"{path}[{key!r}]", ancestors | {id(x)})
+        return [(_field(path, name), value) for name, value in fields.items()]
+    # A Hugging Face output is a dict whose items are also its attributes.
+    listed = {id(item) for _, item in items}
+    items += [(k, v) for k, v in fields.items() if id(v) not in listed and not is_plain_value(v)]
+    # An optimizer's state has tensors for keys, and those are told apart by their order.
+    return [
+        (f"{path}[{key if _is_a_name(key) else i!r}]", item) for i, (key, item) in enumerate(items)
+    ]
+
+
+def _of_a_tensor(x: Any, path: str) -> list[tuple[str, Any]]:
+    found = {} if hasattr(x, "__tensor_flatten__") else dict(vars(x))
+    if x.is_leaf and x.grad is not None:
+        found["grad"] = x.grad
+    return [(f"{path}.{name}", value) for name, value in found.items()]
+
+
+def _of_a_callable(x: Any, path: str) -> list[tuple[str, Any]]:
+    """A function's variables go by their own names."""
+    if is_module(x):
+        fields = {name: value for table in MODULE_TABLES for name, value in vars(x)[table].items()}
+        fields |= {name: value for name, value in vars(x).items() if name not in MODULE_TABLES}
+        # `torch.compile` wraps a module, and its parameters have to keep their names.
+        paths = [path if n == "_orig_mod" else f"{path}.{n}".removeprefix(".") for n in fields]
+        return [*zip(paths, fields.values()), (_field(path, "forward"), type(x).forward)]
+    if inspect.ismethod(x):
+        return [(path, x.__self__), (path, x.__func__)]
+    if isinstance(x, partial):
+        numbered = [(f"{path} argument {i}".strip(), value) for i, value in enumerate(x.args)]
+        return [(path, x.func), *numbered, *x.keywords.items()]
+    found = [(path, x.__wrapped__)] if "__wrapped__" in getattr(x, "__dict__", ()) else []
+    if inspect.isfunction(x):
+        if _is_of_a_library(x.__globals__.get("__name__", "")):
+            return found
+        names = x.__code__.co_varnames[: x.__code__.co_argcount]
+        defaults = dict(zip(reversed(names), reversed(x.__defaults__ or ())))
+        return [*found, *(variables_of(x) | defaults | (x.__kwdefaults__ or {})).items()]
+    if _is_of_a_library(type(x).__module__):
+        owner = getattr(x, "__self__", None) if inspect.isbuiltin(x) else None
+        return found if owner is None else [(path, owner)]
+    fields = getattr(x, "__dict__", {}) | slots_of(x) | {"__call__": type(x).__call__}
+    return [(_field(path, name), value) for name, value in fields.items()]
+
+
+def _field(path: str, name: str) -> str:
+    return f"{path}[{name!r}]" if path else name
+
+
+def _is_a_name(key: Any) -> bool:
+    return all(map(_is_a_name, key)) if isinstance(key, tuple) else is_plain_value(key)
+
+
+def _is_of_a_library(module: str) -> bool:
+    return module.partition(".")[0] in LIBRARIES
+
+
+def _hides_arrays(x: Any, steps: int = 4) -> bool:
+    """Python's garbage collector knows what an iterator or a view refers to."""
+    if is_array(x):
+        return True
+    is_namespace = isinstance(x, dict) and "__builtins__" in x
+    if not steps or is_namespace or isinstance(x, type | ModuleType):
+        return False
+    return any(_hides_arrays(inner, steps - 1) for inner in gc.get_referents(x))
+
+
+@cache
+def _slot_names(kind: type) -> list[str]:
+    return [
+        name
+        for base in kind.__mro__
+        if "__slots__" in vars(base)
+        for name, member in vars(base).items()
+        if isinstance(member, MemberDescriptorType)
+    ]
+
+
+@cache
+def _global_names(code: CodeType) -> list[str]:
+    steps = dis.get_instructions(code)
+    names = [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "STORE_GLOBAL")]
+    inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    return names + [name for constant in inner for name in _global_names(constant)]

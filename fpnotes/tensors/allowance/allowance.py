@@ -1,18 +1,45 @@
-"""How far one result may be off: as far as it moved in the runs so far."""
+"""How far each element of one result may be off: as far as it moved in the runs so far.
 
+All large arrays stay where the reference put them. `scores` sieves a kernel's result there, and
+`allowed` brings a few elements to the host, for the judge.
+"""
+
+import math
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from fpnotes.checking.judge import Measure, Want
 from fpnotes.numbers.arrays import widen
+from fpnotes.numbers.items import module_of, plain
 from fpnotes.numbers.rounding import narrow, spacing, to_precision
-from fpnotes.numbers.types import F32, Array, FloatType, NumberType
-from fpnotes.tensors.allowance.evaluation import Result
+from fpnotes.numbers.summation import finite
+from fpnotes.numbers.types import F32, F64, Array, FloatType, NumberType
+from fpnotes.tensors.allowance.arrays import (
+    Values,
+    beside,
+    binade,
+    blocks,
+    cast,
+    comparable,
+    copied,
+    count,
+    holds_floats,
+    ordered,
+    picked,
+    taken,
+    zeros,
+)
+from fpnotes.tensors.allowance.evaluation import Evaluation, Result
+from fpnotes.tensors.allowance.operations import rounded
 
-SAMPLED = 1 << 14  # elements whose every move is kept, to judge the errors' root mean square
+MARGIN = 3  # so many times the largest move is allowed
+SAMPLED = 1 << 12  # elements, by which a result is judged as a whole
+LEAST_SHARE = 1 / 4  # of a typical element's noise, which every element gets
+FOR_A_MEDIAN = 8, 32  # the fewest elements that have a typical one, and the most that we sort
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,148 +84,276 @@ class Allowed(Want):
 
 
 class Allowance:
-    """The right value of one result, and how far the runs moved it. Its arrays are flat."""
+    """For one result of the reference, and a kernel's result of this `type`."""
 
-    def __init__(self, result: Result, atol: float, floor: float) -> None:
-        self.result, self.atol, self.floor = result, atol, floor
-        self.shape, self.value = result.value.shape, result.value.ravel()
-        self.low, self.high = self.value.copy(), self.value.copy()
-        self.spread = np.zeros(self.value.size)
-        self.free = np.isnan(self.value)  # where the reference has no answer
-        self.may_be_nan = np.zeros(self.value.size, bool)
-        self.outcomes = [self.value]  # every run's, if the result holds indices
-        self.sample = _sample(self.value.size)
+    def __init__(self, result: Result, type: NumberType, of: Evaluation, atol: float) -> None:
+        self.result, self.type, self.atol, self.is_strict = result, type, atol, of.is_strict
+        self.shape, self.size = tuple(result.value.shape), count(result.value)
+        width = next((length for length in reversed(self.shape) if length > 1), 1)
+        self.value = comparable(result.value).reshape(-1, width)  # All arrays here have rows.
+        # What the precision loses to underflow, times any input.
+        self.underflow = 2.0**-996 if of.precision.bits > 24 else 2.0**-100
+        self.free: Values = None  # where the reference has no answer
+        self.may_be_nan: Values = None
+        self.sample = _sample(self.size)
         self.moves: list[Array] = []  # of the sample, in each noisy run
         self.real_moves: list[Array] = []
 
-    @property
-    def holds_indices(self) -> bool:
-        return self.result.selected and self.value.dtype.kind in "iu"
+    def include(self, outcome: Values, margin: float) -> None:
+        """Allow `margin` times the move that one run made."""
+        raise NotImplementedError
 
-    def include(self, outcome: Array, margin: float) -> Array:
-        """Allow `margin` times the move that one run made. Returns the moves of the sample."""
-        x = outcome.ravel()
-        np.fmin(self.low, x, out=self.low)
-        np.fmax(self.high, x, out=self.high)
-        move = abs(widen(x) - self.value)
-        np.fmax(self.spread, margin * move, out=self.spread)
-        if self.holds_indices:
-            self.outcomes.append(x)
-        return move[self.sample]
+    def scores(self, got: Values) -> tuple[Values, float]:
+        """Each error over its allowance, and the largest error in ULPs.
 
-    def allowed(
-        self,
-        type: NumberType,
-        at: Any = ...,
-        around: Array | None = None,
-        accepted: Array | None = None,
-    ) -> Allowed:
-        """For a kernel's result of this type. `around` takes the place of the right value."""
-        near, low, high, free = (x[at] for x in (self.value, self.low, self.high, self.free))
-        if around is not None:
-            near = low = high = around.ravel()[at]
-        if not isinstance(type, FloatType):
-            return Allowed(
-                near,
-                type,
-                atol=self.atol,
-                free=free | ~np.isfinite(near),
-                near=near,
-                low=low,
-                high=high,
-                ulp=np.ones(near.shape),
-                accepted=None if accepted is None else accepted[at],
-            )
-        near, low, high = widen(near), widen(low), widen(high)
-        infinite, ulp = np.isinf(near), spacing(near, type)
-        if infinite.any():
-            # An infinity that the noise moves is an accident of float64.
-            free = free | infinite & (widen(narrow(low, type)) < widen(narrow(high, type)))
-        if type.width <= 8:
-            # These are a quantizer's codes, and a code that is one off is wrong.
-            least = -np.inf if type.has_zero else type.min
-            low, high = (np.maximum(to_precision(x, type), least) for x in (low, high))
+        An element whose score is 1 or less is surely right. The others are in doubt.
+        """
+        raise NotImplementedError
+
+    def allowed(self, at: Values, around: Values = None) -> Allowed:
+        """For the elements at these flat positions. `around` takes the right values' place."""
+        raise NotImplementedError
+
+    def moves_in(self, outcome: Values) -> Array:
+        """Of the sample."""
+        return finite(widen(picked(outcome, self.sample)) - widen(self.sampled_value))
+
+    def distance_of(self, result: Values) -> float:
+        """The length of its error, over that of the right answer. Only finite elements count."""
+        errors, sizes = 0, 0
+        scale = float(abs(finite(widen(self.sampled_value))).max()) or 1
+        for value, x in blocks(self.value, self.rows(result)):
+            errors += (finite((cast(x, "float64") - value) / scale) ** 2).sum()
+            sizes += (finite(value / scale) ** 2).sum()
+        return float((errors / sizes) ** 0.5) if sizes else math.inf
+
+    def leave_open(self, where: Values) -> None:
+        self.free = where if self.free is None else self.free | where
+
+    def rows(self, x: Values) -> Values:
+        return beside(self.value, x).reshape(self.value.shape)
+
+    @cached_property
+    def sampled_value(self) -> Array:
+        return picked(self.value, self.sample)
+
+    def _allowed(self, at: Values, near: Array, low: Array, high: Array, **rest: Any) -> Allowed:
+        type = self.type
+        free, or_nan = (
+            np.zeros(near.shape, bool) if x is None else picked(x, at)
+            for x in (self.free, self.may_be_nan)
+        )
+        if isinstance(type, FloatType):
+            rest |= {"ulp": spacing(near, type), "either_zero": True, "or_nan": or_nan}
+            if type.saturates:
+                near, low, high = (np.clip(x, type.min, type.max) for x in (near, low, high))
+            value, free = narrow(near, type), free if type.has_nan else free | np.isnan(near)
         else:
-            reach = np.where(infinite, 0, ulp + self.spread[at] + self.floor)
-            if self.value.dtype.kind != "f":  # An integer is exact, if the type holds it.
-                reach = reach - ulp * (to_precision(near, type) == near)
-            low, high = near - reach, near + reach
-        if type.saturates:
-            near, low, high = (np.clip(x, type.min, type.max) for x in (near, low, high))
+            rest |= {"ulp": np.ones(near.shape)}
+            value, free = near, free | ~np.isfinite(near)
         return Allowed(
-            narrow(near, type),
-            type,
-            atol=self.atol,
-            either_zero=True,
-            or_nan=self.may_be_nan[at],
-            free=free if type.has_nan else free | np.isnan(near),
-            near=near,
-            low=low,
-            high=high,
-            ulp=ulp,
+            value, type, atol=self.atol, free=free, near=near, low=low, high=high, **rest
         )
 
-    def is_zero(self, type: NumberType) -> bool:
-        """Is zero the right answer throughout?
 
-        What float64 leaves of a cancellation counts as zero. That is 2^-29 of what f32 leaves.
+class Band(Allowance):
+    """A float may be off by a ULP, and by `MARGIN` times the largest move."""
+
+    type: FloatType
+
+    def __init__(self, result: Result, type: FloatType, of: Evaluation, atol: float) -> None:
+        super().__init__(result, type, of, atol)
+        self.spread = zeros(self.value, "float64" if type == F64 else "float32")
+        self._floor: list[Values] | None = None
+
+    def include(self, outcome: Values, margin: float) -> None:
+        xp, outcome, self._floor = module_of(self.value), self.rows(outcome), None
+        for spread, x, value in blocks(self.spread, outcome, self.value):
+            move = x - value
+            xp.abs(move, out=move)
+            move *= margin
+            spread[...] = xp.fmax(spread, xp.asarray(move, dtype=spread.dtype))
+        if self.may_be_nan is not None:
+            # An infinity that the noise moves is an accident of float64.
+            self.leave_open(xp.isinf(self.value) & (outcome * xp.sign(self.value) <= self.type.max))
+
+    def scores(self, got: Values) -> tuple[Values, float]:
+        xp, type, largest = module_of(self.value), self.type, []
+        scores = zeros(self.value, "float32")
+        for score, x, value, *noise in blocks(scores, got, self.value, self.spread, *self.floor()):
+            error = cast(x, "float64") - value
+            xp.abs(error, out=error)
+            ulp = binade(value).clip(min=type.smallest_normal)
+            ulp *= 2.0**-type.fraction_bits
+            largest.append(finite(error / ulp).max())
+            ulp += self._noise(*noise)
+            ulp += self.underflow
+            if self.atol:
+                error = (error - self.atol).clip(min=0)
+            error /= ulp
+            score[...] = error
+        return scores, float(xp.stack(largest).max())
+
+    def noise_at(self, at: Values) -> Array:
+        """The part of the allowance that comes from the runs."""
+        at, width = plain(at), self.value.shape[1]
+        floor = [picked(x, i) for x, i in zip(self.floor(), (at // width, at % width))]
+        return widen(self._noise(picked(self.spread, at), *floor))
+
+    def allowed(self, at: Values, around: Values = None) -> Allowed:
+        near = picked(self.value if around is None else around, at)
+        reach = spacing(near, self.type) + self.noise_at(at) + self.underflow
+        reach = np.where(np.isinf(near), 0, reach)
+        return self._allowed(at, near, near - reach, near + reach)
+
+    def floor(self) -> list[Values]:
+        """The least noise of each row, and each column's share of that. Or else nothing.
+
+        An element is often small only because its terms cancel, and in other algebra they cancel
+        less well. But a whole row or column that is small has a scale of its own.
         """
-        size = abs(widen(self.value))
-        least = type.smallest_subnormal / 2 if isinstance(type, FloatType) else 0
-        return not (~self.free & (size > least) & (size > 2.0**-27 * self.spread)).any()
+        if self._floor is None:
+            self._floor = [] if self.is_strict or not self.moves else self._rows_and_columns()
+        return self._floor
 
-    def passes_zeros(self, type: NumberType) -> bool:
-        if isinstance(type, FloatType) and type.width > 8:
-            reach = self.spread + (type.smallest_subnormal + self.floor + self.atol)
-            within = abs(widen(self.value)) <= reach
+    def _rows_and_columns(self) -> list[Values]:
+        xp, (height, width) = module_of(self.value), self.value.shape
+        whole = _typical(self.spread.reshape(-1)[beside(self.value, self.sample)][None], SAMPLED)
+        rows = _typical(self.spread) if width >= FOR_A_MEDIAN[0] else whole * 0
+        rows = xp.broadcast_to(xp.where(rows > 0, rows, whole), (height, 1))
+        columns = xp.ones_like(self.spread[:1])
+        if height >= FOR_A_MEDIAN[0]:
+            step = _step(height, FOR_A_MEDIAN[1])
+            shares = _typical((self.spread[::step] / rows[::step]).T).T
+            columns = xp.where(shares > 0, shares, columns)
+        return [rows * LEAST_SHARE, columns]
+
+    @staticmethod
+    def _noise(spread: Values, *floor: Values) -> Values:
+        return module_of(spread).maximum(spread, floor[0] * floor[1]) if floor else spread
+
+
+class Codes(Allowance):
+    """An integer, or a quantizer's code, may be anything between those that the runs gave."""
+
+    def __init__(self, result: Result, type: NumberType, of: Evaluation, atol: float) -> None:
+        super().__init__(result, type, of, atol)
+        self.low = self.high = self.value
+        self.holds_indices = result.selected and not holds_floats(self.value)
+        self.source: tuple[Allowance, int] | None = None  # that indices point into, and its axis
+        self._outcomes = [self.value]  # every run's, if it holds indices
+        self._accepted: Values = None
+
+    def include(self, outcome: Values, margin: float) -> None:
+        xp, x = module_of(self.value), comparable(self.rows(outcome))
+        self.low, self.high = xp.fmin(self.low, x), xp.fmax(self.high, x)
+        if self.holds_indices:
+            self._outcomes.append(x)
+
+    def scores(self, got: Values) -> tuple[Values, float]:
+        xp, type, x = module_of(self.value), self.type, comparable(got)
+        error = abs(cast(x, "float64") - cast(self.value, "float64"))
+        if isinstance(type, FloatType):
+            ulp = binade(cast(self.value, "float64")).clip(min=type.smallest_normal)
+            error /= ulp * 2.0**-type.fraction_bits
+            is_right = error < 0.5
+        elif self.source and not (x == self.value).all():
+            is_right = self._accepted = self._tied(x, *self.source)
+        elif self.holds_indices:
+            # An index between two winners is no winner, so indices have no range.
+            is_right = self._accepted = xp.stack([x == run for run in self._outcomes]).any(0)
         else:
-            within = (self.low <= self.atol) & (self.high >= -self.atol)
-        # A NaN that is owed says nothing of how well the numbers were judged.
-        return bool((within | self.free | np.isnan(self.value)).all())
+            is_right = (self.low <= x) & (x <= self.high)
+        return cast(xp.where(is_right, 0, np.inf), "float32"), float(finite(error).max())
 
-    def seen_in_a_run(self, indices: Array) -> Array:
-        """An index between two winners is no winner, so indices have no range."""
-        return np.logical_or.reduce([indices == outcome for outcome in self.outcomes])
+    def allowed(self, at: Values, around: Values = None) -> Allowed:
+        ends = (self.value, self.low, self.high) if around is None else (comparable(around),) * 3
+        near, low, high = (picked(x, at) for x in ends)
+        if isinstance(self.type, FloatType):
+            near, least = widen(near), -np.inf if self.type.has_zero else self.type.min
+            low, high = (np.maximum(to_precision(widen(x), self.type), least) for x in (low, high))
+        accepted = None if self._accepted is None else picked(self._accepted, at)
+        allowed = self._allowed(at, near, low, high, accepted=accepted)
+        if not isinstance(self.type, FloatType):
+            return allowed
+        # An infinity that the noise moves is an accident of float64.
+        is_moved = widen(narrow(low, self.type)) < widen(narrow(high, self.type))
+        return replace(allowed, free=np.isinf(near) & is_moved | np.asarray(allowed.free))
 
-    def tied(self, indices: Array, source: "Allowance", axis: int) -> Array:
-        """Where these indices into `source` pick a value that ties with the right index's."""
-        shape = list(source.shape)
-        shape[axis] = -1
-        got, want = (x.astype(np.int64).reshape(shape) for x in (indices, self.value))
+    def ties(self) -> int:
+        """For how many elements the runs gave several codes."""
+        low, high = self.low, self.high
+        if isinstance(self.type, FloatType):
+            step = self.type.smallest_subnormal
+            low, high = (
+                rounded(cast(x, "float64"), self.type.precision, step) for x in (low, high)
+            )
+        return int((low < high).sum())
+
+    def _tied(self, indices: Values, source: Allowance, axis: int) -> Values:
+        """Where these indices pick a value that ties with the right index's."""
+        assert isinstance(source, Band)
+        xp, shape = module_of(indices), [*source.shape[:axis], -1, *source.shape[axis + 1 :]]
+        got, want = indices.reshape(shape), self.value.reshape(shape)
         valid = (got >= 0) & (got < source.shape[axis]) & ~_repeated(got, axis)
 
-        def picked(flat: Array) -> list[Array]:
-            x = flat.reshape(source.shape)
-            return [np.take_along_axis(x, index, axis) for index in (got * valid, want)]
+        def both(x: Values) -> list[Values]:
+            return [taken(x.reshape(source.shape), i, axis) for i in (got * valid, want)]
 
-        (a, b), reach = picked(source.value), sum(picked(source.spread))
-        ties = (a == b) | (abs(a - b) <= reach) | np.isnan(a) & np.isnan(b)
-        return (valid & ties).ravel()
+        (a, b), reach = both(source.value), sum(both(source.spread))
+        ties = (a == b) | (abs(a - b) <= reach) | xp.isnan(a) & xp.isnan(b)
+        return (valid & ties).reshape(self.value.shape)
+
+
+def allowance_for(result: Result, type: NumberType, of: Evaluation, atol: float) -> Allowance:
+    if isinstance(type, FloatType) and type.width > 8 and holds_floats(result.value):
+        return Band(result, type, of, atol)
+    return Codes(result, type, of, atol)
 
 
 def is_too_narrow(type: NumberType, result: Result, arguments: Iterable[NumberType]) -> bool:
     """Would a ULP of the kernel's type excuse a rounding that nothing asked for?"""
     if not isinstance(type, FloatType):
         return False
-    if result.value.dtype.kind != "f":
-        return type.precision < F32.precision and result.value.dtype != bool
+    if not holds_floats(result.value):
+        return type.precision < F32.precision and plain(result.value).dtype != bool
     floats = [own.precision for own in arguments if isinstance(own, FloatType)]
     if type.precision >= min([result.bits, *floats]) or not floats:
         return False
-    value = result.value[np.isfinite(result.value)]
+    value = finite(plain(result.value))
     return bool((to_precision(value, type) != value).any())
 
 
-def _repeated(x: Array, axis: int) -> Array:
-    """Where a value comes a second time along the axis."""
-    order = np.argsort(x, axis, kind="stable")
-    ordered = np.take_along_axis(x, order, axis)
-    repeated = np.empty(x.shape, bool)
-    np.put_along_axis(repeated, order, np.diff(ordered, axis=axis, prepend=-1) == 0, axis)
-    return repeated
+def _typical(rows: Values, most: int = FOR_A_MEDIAN[1]) -> Values:
+    """The median of each row's elements that are finite and not zero, as a column.
+
+    Where many are far smaller than that, as scores are beside a mask, it is nearer to those.
+    """
+    xp = module_of(rows)
+    rising = ordered(finite(rows[:, :: _step(rows.shape[1], most)]))
+    last = rising.shape[1] - 1
+    first = cast((rising == 0).sum(-1)[:, None], "int64").clip(max=last)
+    median, lowest_eighth = (taken(rising, first + (last - first) // n, 1) for n in (2, 8))
+    return xp.minimum(median, 32 * lowest_eighth)
 
 
-def _sample(size: int) -> Any:
+def _step(length: int, most: int) -> int:
+    """It is odd, so that it keeps step with no tile."""
+    return length // most | 1
+
+
+def _repeated(x: Values, axis: int) -> Values:
+    """Where a value comes more than once along the axis, but for one of those places."""
+    xp = module_of(x)
+    order = xp.argsort(x, axis)
+    rising = taken(x, order, axis)
+    repeats = copied(xp.moveaxis(rising == xp.roll(rising, 1, axis), axis, 0))
+    repeats[0] = False
+    return taken(xp.moveaxis(repeats, 0, axis), xp.argsort(order, axis), axis)
+
+
+@lru_cache(maxsize=64)
+def _sample(size: int) -> Array:
     if size <= SAMPLED:
-        return slice(None)
-    return np.sort(np.random.default_rng(0).integers(size, size=SAMPLED))
+        return np.arange(size)
+    return np.unique(np.random.default_rng(0).integers(size, size=SAMPLED))

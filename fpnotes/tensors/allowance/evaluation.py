@@ -1,16 +1,16 @@
 """One call of a reference: its right answer, and a way to run it again with changes."""
 
 import math
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.numbers.items import module_of
-from fpnotes.numbers.types import Array
-from fpnotes.tensors.allowance.operations import Precision, Values
+from fpnotes.tensors.allowance.arrays import Values, blocks, count
+from fpnotes.tensors.allowance.operations import Precision
 from fpnotes.tensors.allowance.perturbations import Perturbation
 
 TINY = 2.0**-63  # below it, a square underflows in f32
-BLOCK = 1 << 16  # elements at a time, so that no large temporary is made
 
 
 class Ranking(NamedTuple):
@@ -21,7 +21,7 @@ class Ranking(NamedTuple):
 
 
 class Result(NamedTuple):
-    value: Array  # floats are in float64
+    value: Values  # floats are in float64, and lie on the reference's device
     discontinuous: bool = False  # it depends on a comparison, or a rounding to a coarse grid
     selected: bool = False  # it depends on which values are the largest
     ranking: Ranking | None = None
@@ -50,7 +50,7 @@ class Evaluation:
 
     results: list[Result]  # the reference's own come first, and then the sources of rankings
     precision: Precision  # the finest that a kernel is held to
-    extremes: Extremes
+    is_strict: bool  # `compute` was given, so a kernel gets no liberties
     unseen: list[str]  # a name for each thing whose arithmetic is hidden from us
     op_sizes: list[int]  # the number of elements in each op's result
 
@@ -58,15 +58,24 @@ class Evaluation:
         sources = sum(result.ranking is not None for result in self.results)
         return self.results[: len(self.results) - sources]
 
-    def run(self, perturbation: Perturbation) -> list[Array] | None:
+    @cached_property
+    def extremes(self) -> Extremes:
+        found = (_extremes_of(x, smallest_normal) for x, smallest_normal in self.float_inputs())
+        return reduce(Extremes.joined, found, Extremes())
+
+    def float_inputs(self) -> list[tuple[Values, float]]:
+        """Each with the smallest normal number of its own type."""
+        raise NotImplementedError
+
+    def run(self, perturbation: Perturbation) -> list[Values] | None:
         """The results. None, if the change led to an exception or to other shapes."""
         raise NotImplementedError
 
-    def real_runs(self) -> list[list[Array]]:
+    def real_run(self) -> list[Values] | None:
         """The results in the reference's own types, if only rounding made them differ."""
-        return []
+        return None
 
-    def other_branch(self) -> list[Array] | None:
+    def other_branch(self) -> list[Values] | None:
         """The real results of the branch that the last run would have taken, if that is another."""
         return None
 
@@ -76,13 +85,12 @@ class Evaluation:
 
 
 @ieee_arithmetic()
-def extremes_of(x: Values, smallest_normal: float) -> Extremes:
+def _extremes_of(x: Values, smallest_normal: float) -> Extremes:
     """Of an array of floats. `smallest_normal` is that of its own type."""
     xp, flat, found = module_of(x), x.reshape(-1), Extremes()
     # Without their signs, floats are in the order of their bits, and integers compare faster.
     bits, unsigned = getattr(xp, f"int{8 * x.itemsize}"), (1 << 8 * x.itemsize - 1) - 1
-    for start in range(0, len(flat), BLOCK):
-        block = flat[start : start + BLOCK]
+    for (block,) in blocks(flat) if count(flat) else ():
         sizes = block.view(bits) & unsigned
         if not xp.isfinite(sizes.max().view(x.dtype)):
             found = found.joined(Extremes(bool(xp.isnan(block).any()), bool(xp.isinf(block).any())))

@@ -1,7 +1,8 @@
 """Ops that no sound kernel rounds. Perturbed, they would let a `<` or a `floor` go either way."""
 
 from fpnotes.numbers.items import module_of
-from fpnotes.tensors.allowance.operations import SUMS, Rule, Values
+from fpnotes.tensors.allowance.arrays import Values
+from fpnotes.tensors.allowance.operations import SUMS, Rule
 
 _POWERS = {Rule.EXP2, Rule.POWER}
 _SCALINGS = {Rule.MULTIPLICATION, Rule.DIVISION}

@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from fpnotes.numbers.items import module_of
 from fpnotes.numbers.types import TypeLike, number_type
-
-Values: TypeAlias = Any  # a NumPy array or a torch tensor
+from fpnotes.tensors.allowance.arrays import Values, binade
 
 
 class Precision(NamedTuple):
@@ -59,18 +58,28 @@ class Rule(Enum):
     POWER = auto()
     REDUCTION = auto()  # adds up one operand along `Operation.axes`
     MATMUL = auto()  # multiplies its last two operands, and adds any other
-    SUM = auto()  # any other sum of its operands' elements, or of their products
+    CONTRACTION = auto()  # any other sum of products, such as a convolution
+    SUM = auto()  # any other sum of its operands' elements
     PRODUCT = auto()  # multiplies many elements
     LOG_SUM = auto()  # adds many elements that are kept as logarithms
     UNKNOWN = auto()
 
 
-SUMS = frozenset({Rule.REDUCTION, Rule.MATMUL, Rule.SUM})
+SUMS_OF_PRODUCTS = frozenset({Rule.MATMUL, Rule.CONTRACTION})
+SUMS = frozenset({Rule.REDUCTION, Rule.SUM, *SUMS_OF_PRODUCTS})
 DISCONTINUOUS = frozenset({Rule.DISCONTINUITY, Rule.SELECTION, Rule.REMAINDER})
 
 
 def rules_by_name(table: dict[Rule, str]) -> dict[str, Rule]:
     return {name: rule for rule, names in table.items() for name in names.split()}
+
+
+class TensorCore(NamedTuple):
+    """How a kernel may work out a sum of products."""
+
+    rounded: list[Precision | None]  # what each operand may be rounded to
+    lean: float  # the share of the total that may be lost with each term
+    cut: float  # and the share that may be lost once
 
 
 @dataclass
@@ -82,6 +91,7 @@ class Operation:
     axes: tuple[int, ...] = ()
     cache: dict[str, Any] = field(default_factory=dict)  # it outlasts a run
     terms: int = 0  # in each result of an average, where the op itself cannot count them
+    core: TensorCore | None = None
 
 
 class Rounding(NamedTuple):
@@ -90,6 +100,11 @@ class Rounding(NamedTuple):
     to: Precision | None  # the type of its result, unless the rule covers that
     excess: Callable[[Values], Values] | None = None  # what more it was measured to lose
     where: Values = None  # if it changes only some elements
+
+
+def precision_for(compute: str | None, has_f64: bool) -> Precision:
+    """The finest that a kernel is held to."""
+    return PRECISIONS[compute or ("f64" if has_f64 else "f32")]
 
 
 def is_float64(x: object) -> bool:
@@ -105,7 +120,5 @@ def holds(precision: Precision, x: Values) -> Values:
 def rounded(x: Values, bits: int, smallest: float = 0) -> Values:
     """To so many significant bits, and to a multiple of `smallest`. Nothing overflows."""
     xp = module_of(x)
-    exponent_bits = 0x7FF << 52
-    power = (x.view(xp.int64) & exponent_bits).view(xp.float64)
-    spacing = (power * 2.0 ** (1 - bits)).clip(min=max(smallest, 2.0**-1022))
+    spacing = (binade(x) * 2.0 ** (1 - bits)).clip(min=max(smallest, 2.0**-1022))
     return xp.where(xp.isfinite(x), xp.round(x / spacing) * spacing, x)

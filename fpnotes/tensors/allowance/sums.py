@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from fpnotes.numbers.items import module_of, plain, widen
-from fpnotes.numbers.summation import finite, roundoffs, share_rounding_alike
+from fpnotes.numbers.summation import MOST_TERMS, finite, roundoffs, share_rounding_alike
 from fpnotes.numbers.types import Array
-from fpnotes.tensors.allowance.operations import Operation, Rule, Values, is_float64
+from fpnotes.tensors.allowance.arrays import Values, blocks, cast, count
+from fpnotes.tensors.allowance.operations import Operation, Rule, TensorCore, is_float64
 
 # Tiles and lanes add in other orders than ours, so a running total may hold at least this share
 # of the terms' magnitudes, however well they cancel.
@@ -26,25 +27,53 @@ def sum_errors(operation: Operation, results: list[Values]) -> list[Values]:
         magnitudes = operation.run([abs(x) for x in operands])
         counts = operation.run([_ones_where_nonzero(x) for x in operands])
     errors: list[Values] = []
-    for result, magnitude, count in zip(results, magnitudes, counts):
-        if not is_float64(result) or not math.prod(result.shape):
+    for result, error, terms in zip(results, magnitudes, counts):
+        if not is_float64(result) or not count(result):
             errors.append(None)
             continue
-        magnitude, size = abs(magnitude), abs(result)
-        count = count if isinstance(count, int) else abs(count).clip(min=operation.terms)
-        share, alike = _behaviour(operation, result, count)
-        total = module_of(result).minimum((magnitude + size) / 2, size + share * magnitude)
-        errors.append(finite(roundoff * (magnitude + total * roundoffs(count, alike))))
+        xp = module_of(result)
+        terms = abs(xp.asarray(terms, dtype=xp.float64, device=result.device))
+        terms = xp.asarray(terms.clip(min=max(operation.terms, 1)))
+        behaviour = _behaviour(operation, result, terms)
+        # Each magnitude gives way to its error, so that no other large array is made.
+        for block, size, n, share, alike in blocks(error, result, terms, *behaviour):
+            magnitude, size = abs(block), abs(size)
+            total = xp.minimum((magnitude + size) / 2, size + share * magnitude)
+            lost = roundoff * (magnitude + total * roundoffs(n, alike) / _pieces(n) ** 0.5)
+            if operation.core:
+                # A total that ends near zero was as large as any other on the way there.
+                lost += lean_of(operation.core, n) * (size + magnitude / n**0.5)
+            block[...] = finite(lost)
+        errors.append(error)
     return errors
+
+
+def lean_of(core: TensorCore, terms: Values) -> Values:
+    """The share of a sum that a tensor core may lose, toward zero."""
+    return core.lean * terms + core.cut
+
+
+def terms_in(operation: Operation, result: Values) -> int:
+    """How many each result has, where the shapes alone say that. Otherwise 1."""
+    if operation.rule is Rule.MATMUL:
+        return int(operation.operands[-2].shape[-1])
+    if operation.rule is Rule.REDUCTION:
+        return max(count(operation.operands[0]) // max(count(result), 1), 1)
+    return 1
+
+
+def _pieces(terms: Values) -> Values:
+    """No sound kernel keeps one total of more than `MOST_TERMS` terms. It adds shorter sums."""
+    return (terms / MOST_TERMS).clip(min=1)
 
 
 def hidden_roundoffs(operands: list[Values], roundoff: float) -> float:
     """What ops that we cannot see may lose: as much as a sum along the operands' longest axis."""
-    count = max((length for x in operands for length in x.shape), default=1)
-    if count <= FEW_TERMS:
-        return count
-    rows = np.concatenate([_runs_of(x, count) for x in operands if math.prod(x.shape)])
-    return float(roundoffs(count, _row_behaviour(abs(rows), roundoff)[1].max()))
+    terms = max((length for x in operands for length in x.shape), default=1)
+    if terms <= FEW_TERMS:
+        return terms
+    rows = np.concatenate([_runs_of(x, terms) for x in operands if math.prod(x.shape)])
+    return float(roundoffs(terms, _row_behaviour(abs(rows), roundoff)[1].max()))
 
 
 def matmul_in_blocks(left: Values, right: Values, magnitudes: bool = False) -> Values:
@@ -58,35 +87,32 @@ def matmul_in_blocks(left: Values, right: Values, magnitudes: bool = False) -> V
     return xp.concatenate(parts, -1)
 
 
-def _behaviour(operation: Operation, result: Values, count: Values) -> tuple[Values, Values]:
+def _behaviour(operation: Operation, result: Values, terms: Values) -> list[Values]:
     """The share of the magnitudes that a running total reaches, and of terms that round alike."""
-    most = count if isinstance(count, int) else int(finite(count).max())
-    if most <= FEW_TERMS:
-        return 1.0, 0.0
-    roundoff = operation.precision.accumulator_roundoff
-    if operation.rule is Rule.REDUCTION:
+    xp, most = module_of(result), int(finite(terms).max())
+    roundoff, shares = operation.precision.accumulator_roundoff, [1.0, 0.0]
+    if most > FEW_TERMS and operation.rule is Rule.REDUCTION:
         x, axes = operation.operands[0], operation.axes
         kept = [1 if axis in axes else length for axis, length in enumerate(x.shape)]
-        moved = module_of(x).moveaxis(x, axes, tuple(range(-len(axes), 0)))
-        rows = moved.reshape(math.prod(kept), -1)
-        is_scan = math.prod(result.shape) != len(rows)
-        shape = kept if is_scan else result.shape
-        share, alike = _row_behaviour(rows, roundoff)
-        return share.reshape(shape), alike.reshape(shape)
-    if operation.rule is Rule.MATMUL:
-        samples = [_matmul_terms(operation.operands)]
-    else:
-        # Which elements meet is not known, so each operand stands for itself and for a factor.
-        samples = [_runs_of(x, most) for x in operation.operands if math.prod(x.shape) >= most]
-        samples = [np.prod(pair, axis=0) for pair in (samples[:2], samples[-2:]) if pair]
-    if not samples:
-        return 1.0, 1.0
-    share, alike = _row_behaviour(np.concatenate(samples), roundoff)
-    return float(share.max()), float(alike.max())
+        rows = xp.moveaxis(x, axes, tuple(range(-len(axes), 0))).reshape(math.prod(kept), -1)
+        shape = result.shape if count(result) == len(rows) else kept  # Otherwise it is a scan.
+        parts = [_row_behaviour(block, roundoff) for (block,) in blocks(rows, whole_rows=True)]
+        return [xp.concatenate(column).reshape(shape) for column in zip(*parts)]
+    if most > FEW_TERMS:
+        if operation.rule is Rule.MATMUL:
+            samples = [_matmul_terms(operation.operands)]
+        else:
+            # Which elements meet is not known, so each operand stands for itself and for a factor.
+            samples = [_runs_of(x, most) for x in operation.operands if count(x) >= most]
+            samples = [np.prod(pair, axis=0) for pair in (samples[:2], samples[-2:]) if pair]
+        found = _row_behaviour(np.concatenate(samples), roundoff) if samples else np.ones((2, 1))
+        shares = [float(x.max()) for x in found]
+    return [xp.asarray(x, dtype=xp.float64, device=result.device) for x in shares]
 
 
 def _row_behaviour(rows: Values, roundoff: float) -> tuple[Values, Values]:
-    xp, rows = module_of(rows), finite(rows)
+    """Of a row that is longer than any one total, the first piece stands for all."""
+    xp, rows = module_of(rows), finite(rows.reshape(-1, rows.shape[-1])[:, :MOST_TERMS])
     magnitude, running = abs(rows).sum(-1), abs(rows.cumsum(-1))
     largest = xp.amax(running, -1)
     share = finite((largest - running[..., -1]) / magnitude).clip(min=LEAST_SHARE)
@@ -126,4 +152,4 @@ def _runs_of(x: Values, length: int) -> Array:
 
 
 def _ones_where_nonzero(x: Values) -> Values:
-    return (x != 0) * module_of(x).ones_like(x)
+    return cast(x != 0, "float64")

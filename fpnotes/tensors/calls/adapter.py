@@ -1,14 +1,18 @@
 """Making a kernel of NumPy arrays out of a torch function. This does not import torch."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from typing import Any
 
-from fpnotes.checking.calls.memory import Watch, Write, watch
+from fpnotes.checking.calling import strides_matter
+from fpnotes.checking.calls.guarded import Guarded
+from fpnotes.checking.calls.kernel import Watch, watch
+from fpnotes.checking.calls.memory import laid_like, memory_of
+from fpnotes.checking.calls.walker import Arguments
 from fpnotes.extras import require
 from fpnotes.numbers.arrays import as_array
+from fpnotes.numbers.items import as_tensor
 from fpnotes.tensors.calls.compiled import run_compiled
-from fpnotes.tensors.calls.function import Placed, TorchFunction
+from fpnotes.tensors.calls.function import TorchFunction
 from fpnotes.tensors.tracked.run import active_run
 
 
@@ -38,27 +42,27 @@ class TorchKernel(TorchFunction):
             return TorchFormula(self).within(run, arrays)
         seen = watch.get()
         if seen:
-            result = self._watched(arrays, seen)
+            result, _ = self._watched(arrays, seen)
         else:
-            result, _ = run_compiled(self.fn, lambda: self.on_tensors(self.tensors(arrays)))
+            (result, _), _ = run_compiled(self.fn, lambda: self.on_tensors(*self.tensors(arrays)))
         return tuple(map(as_array, result)) if isinstance(result, tuple) else as_array(result)
 
     def _watched(self, arrays: Sequence[Any], seen: Watch) -> Any:
-        """For a check, which cannot see what happens to the tensors."""
+        """For a check, whose own guards lie around the arrays and not around the tensors."""
         from fpnotes.tensors.calls.uninitialized import Filling
 
-        def call(context: AbstractContextManager[Any]) -> tuple[Any, list[Write]]:
-            placed = [Placed(x, self.device) for x in arrays]
-            forward: list[Any] = []
-            with context:
-                result = self.on_tensors([x.tensor for x in placed], forward)
-            return result, [write for x in placed for write in x.writes(forward)]
-
-        result, writes = seen.adapters.setdefault(self, Filling(self.fn)).run(call)
-        seen.writes += writes
+        guarded, filling = seen.adapters.setdefault(
+            self, (Guarded(self.on_tensors), Filling(self.fn))
+        )
+        tensors = self.tensors(arrays)
+        for i, x in enumerate(arrays if strides_matter.get() else ()):
+            if not x.flags.c_contiguous and min(x.strides) > 0:
+                tensors[i] = laid_like(x, as_tensor(memory_of(x), self.device))
+        outcome = filling.run(lambda context: guarded(Arguments.numbered(tensors), context))
+        seen.calls.append((arrays, outcome))
         if self.backward:
             seen.notes.add(
                 "not judged: the forward results, and the gradients of parameters. "
                 "fp.assert_matches(..., backward=True) judges those too."
             )
-        return result
+        return outcome.returned

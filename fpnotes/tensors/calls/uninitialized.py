@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from fpnotes.checking.calls.memory import FILL
+from fpnotes.checking.calls.memory import FILL, has_storage
 from fpnotes.tensors.calls.compiled import run_compiled
-from fpnotes.tensors.shadow.private import has_storage
 
 T = TypeVar("T")
 _MAKERS = {

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from fpnotes.checking.calls.walker import form
-from fpnotes.tensors.allowance.operations import Rule
+from fpnotes.tensors.allowance.operations import SUMS, Rule
 from fpnotes.tensors.diagnose.errors import Error, error_of, roundoff
 from fpnotes.tensors.diagnose.faults import Causes, Example, Fault, History
 from fpnotes.tensors.diagnose.sites import Site
-from fpnotes.tensors.recorded.tape import as_reals
 from fpnotes.tensors.shadow import private
+from fpnotes.tensors.shadow.views import as_reals
 
 JUMP = 4  # An op is suspect if the error grows by this factor there,
 NOTICEABLE = 0.01  # to at least this in the whole tensor,
@@ -41,7 +41,6 @@ _FUSED_ADDITIONS = {"addcmul", "addcdiv", "lerp"}
 _ADDING = {"addmm", "baddbmm", "addmv", *_FUSED_ADDITIONS}
 _FLOORS = {"clamp", "clamp_min", "maximum"}
 _POLES = {"div", "reciprocal", "rsqrt", "pow", "log", "log2", "log10", "addcdiv", "xlogy"}
-_SUMS = (Rule.REDUCTION, Rule.SUM, Rule.MATMUL)
 
 
 @dataclass
@@ -145,7 +144,7 @@ class Step:
     @cached_property
     def _lines_up(self) -> bool:
         """Can the operands be laid over the result, place by place?"""
-        if not self.operands or self.rule in _SUMS or any(x.is_complex() for x in self.operands):
+        if not self.operands or self.rule in SUMS or any(x.is_complex() for x in self.operands):
             return False
         try:
             return np.broadcast_shapes((1,), *(x.shape for x in self.operands)) == self.real.shape
@@ -243,7 +242,7 @@ class Step:
             return Causes.CANCELLATION if self._lines_up else None
         if self.site.op in _LOGARITHMS and error.whole > JUMP * self.inherited.error:
             return Causes.CANCELLATION  # Near 1, a logarithm is a subtraction.
-        if self.rule in _SUMS and error.whole > NOTICEABLE:
+        if self.rule in SUMS and error.whole > NOTICEABLE:
             own = error_of(self.real, _rows(self.on_real_operands())).whole
             return Causes.NARROW_SUM if own > error.whole * MOST else None
         return None

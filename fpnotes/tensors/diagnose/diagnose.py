@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from fpnotes.checking.calls.walker import Arguments, form
+from fpnotes.checking.calls.walker import form
 from fpnotes.checking.report import Report
 from fpnotes.extras import require
-from fpnotes.tensors.signatures import parameter_names
+from fpnotes.tensors.signatures import arguments_for
 
 
 def diagnose(
@@ -24,11 +24,8 @@ def diagnose(
     """
     if not callable(model):
         raise TypeError(f"the model has to be a function or a module, not {form(model)}")
-    if not isinstance(kwargs, Mapping | None):
-        raise TypeError(f"kwargs has to be a dict, not {form(kwargs)}. Put all arguments in args.")
+    arguments = arguments_for(model, args, kwargs)
     require("torch", "torch")
     from fpnotes.tensors.diagnose.running import run_beside_shadow
 
-    args = tuple(args) if isinstance(args, tuple | list) else (args,)
-    arguments = Arguments(args, dict(kwargs or {}), parameter_names(model, len(args)))
     return run_beside_shadow(model, arguments, bool(backward))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fpnotes.tensors.recorded.tape import as_reals
+from fpnotes.tensors.shadow.views import as_reals
 
 SHORT_ROW = 8  # In a shorter one, a value may be near zero by chance.
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fpnotes.checking.calls.memory import has_storage
 from fpnotes.tensors.allowance.operations import Rule
 from fpnotes.tensors.diagnose.blame import Step, merged
 from fpnotes.tensors.diagnose.counts import miscount_in, with_counts
@@ -17,14 +18,14 @@ from fpnotes.tensors.diagnose.sites import Locator, Site
 from fpnotes.tensors.diagnose.storages import Storages, can_shadow
 from fpnotes.tensors.diagnose.trail import Trail
 from fpnotes.tensors.diagnose.verdicts import Verdict, verdict_on
-from fpnotes.tensors.recorded.tape import is_inexact
 from fpnotes.tensors.shadow import private
 from fpnotes.tensors.shadow.escapes import Escapes
 from fpnotes.tensors.shadow.float64 import Float64, wide_type, widened
 from fpnotes.tensors.shadow.op_call import OpCall
-from fpnotes.tensors.shadow.private import Op, has_storage
+from fpnotes.tensors.shadow.private import Op
 from fpnotes.tensors.shadow.real_run import Occurrence, RealRun
 from fpnotes.tensors.shadow.rules import CASTS, UNINITIALIZED, rule_of
+from fpnotes.tensors.shadow.views import is_inexact
 
 CHANGED_DECISIONS = 0.1  # A fault lives on in integers if it changes this share of them.
 

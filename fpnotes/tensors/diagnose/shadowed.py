@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fpnotes.checking.calls.memory import has_storage
+from fpnotes.checking.calls.walker import flattened
 from fpnotes.tensors.diagnose.faults import History
 from fpnotes.tensors.diagnose.storages import Storages, can_shadow
-from fpnotes.tensors.recorded.tape import flattened, is_inexact, tensors_in
 from fpnotes.tensors.shadow.float64 import (
     Float64,
     NotSeen,
@@ -18,8 +19,8 @@ from fpnotes.tensors.shadow.float64 import (
     widened,
 )
 from fpnotes.tensors.shadow.op_call import OpCall
-from fpnotes.tensors.shadow.private import has_storage
 from fpnotes.tensors.shadow.rules import CASTS, is_fused
+from fpnotes.tensors.shadow.views import is_inexact, tensors_in
 
 _ONLY_DRAW = {"bernoulli", "uniform", "normal", "exponential", "rand_like", "randn_like"}
 

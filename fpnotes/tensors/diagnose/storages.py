@@ -7,11 +7,11 @@ does, apart from all ordinary rounding. Integers have only a history.
 
 from torch import Tensor
 
+from fpnotes.checking.calls.memory import has_storage
 from fpnotes.tensors.diagnose.faults import History
-from fpnotes.tensors.recorded.tape import is_inexact
 from fpnotes.tensors.shadow.float64 import widened
-from fpnotes.tensors.shadow.private import has_storage
 from fpnotes.tensors.shadow.shadows import ByStorage, Shadows
+from fpnotes.tensors.shadow.views import is_inexact
 
 
 def can_shadow(x: object) -> bool:

@@ -12,11 +12,12 @@ from torch import Tensor
 
 from fpnotes.checking.calling import Inputs
 from fpnotes.numbers.arrays import as_array, type_of
-from fpnotes.numbers.types import FloatType, NumberType, number_type
-from fpnotes.tensors.allowance.operations import Precision
+from fpnotes.numbers.types import F64, FloatType, NumberType, number_type
+from fpnotes.tensors.allowance.operations import PRECISIONS
 from fpnotes.tensors.calls.function import TorchFunction
 from fpnotes.tensors.recorded.recording import Recorder
 from fpnotes.tensors.recorded.reference import TorchEvaluation
+from fpnotes.tensors.signatures import is_out_of_memory
 from fpnotes.tensors.tracked.array import tracked
 from fpnotes.tensors.tracked.reference import as_reference_gets
 from fpnotes.tensors.tracked.run import Run, active_run
@@ -31,35 +32,38 @@ class TorchFormula:
         self._returns_tuple = False
 
     def in_own_types(
-        self, inputs: Inputs, precision: Precision, result_types: Sequence[NumberType]
+        self, inputs: Inputs, compute: str | None, result_types: Sequence[NumberType]
     ) -> TorchEvaluation | None:
-        """None, if the function only works on float64, or rounds more than the kernel does."""
+        """Recorded as `assert_matches` records it. None, if the function only works on float64."""
         arrays = [x if isinstance(type_of(x), FloatType) else as_reference_gets(x) for x in inputs]
-        recorder, call = Recorder(own_types=True), self._call(self.own, arrays)
+        recorder, call = Recorder(own_types=not compute), self._call(self.own, arrays)
         try:
             results = call(recorder.watching())
-        except (RuntimeError, TypeError):
+        except (RuntimeError, TypeError) as error:
+            if is_out_of_memory(error):
+                raise
             return None
         if any(map(_is_narrower, results, result_types)):
-            return None
-        return TorchEvaluation(recorder, results, call, precision)
+            # The kernel returns a wider type, so the reference's roundings cannot be meant for it.
+            recorder.own_types = False
+        return TorchEvaluation(recorder, results, call, compute, F64 in map(type_of, inputs))
 
     def in_float64(
-        self, inputs: Inputs, precision: Precision, types: Sequence[NumberType] = ()
+        self, inputs: Inputs, compute: str | None, types: Sequence[NumberType] = ()
     ) -> TorchEvaluation:
-        names = {type.dtype.name for type in types or map(type_of, inputs)}
-        halves = [getattr(torch, name) for name in names & {"float16", "bfloat16"}]
-        recorder = Recorder(own_types=False, wide=halves)
+        """`types` are the arguments' own, if the inputs have been widened."""
+        types = types or [type_of(x) for x in inputs]
+        names = {type.dtype.name for type in types} & {"float16", "bfloat16"}
+        recorder = Recorder(own_types=False, wide=[getattr(torch, name) for name in names])
         call = self._call(self._wide, list(map(as_reference_gets, inputs)))
-        return TorchEvaluation(recorder, call(recorder.watching()), call, precision)
+        return TorchEvaluation(recorder, call(recorder.watching()), call, compute, F64 in types)
 
     def within(self, run: Run, arrays: Sequence[Any]) -> Any:
         """As a part of a formula in NumPy, under the perturbation of that formula's run."""
         token = active_run.set(None)
         try:
-            evaluation = self.in_float64(
-                list(map(as_array, arrays)), run.precision, run.argument_types
-            )
+            compute = next(name for name, x in PRECISIONS.items() if x == run.precision)
+            evaluation = self.in_float64(list(map(as_array, arrays)), compute, run.argument_types)
             results = evaluation.own_results()
             values = evaluation.run(run.perturbation) or [result.value for result in results]
         finally:
@@ -68,7 +72,7 @@ class TorchFormula:
         run.unseen.update(evaluation.unseen)
         run.is_discontinuous |= any(result.discontinuous for result in results)
         run.selects |= any(result.selected for result in results)
-        own = tuple(np.asarray(x) for x in values[: len(results)])
+        own = tuple(np.array(as_reference_gets(as_array(x))) for x in values[: len(results)])
         return tracked(own if self._returns_tuple else own[0])
 
     @cached_property
@@ -80,7 +84,7 @@ class TorchFormula:
         def call(context: AbstractContextManager[Any]) -> Sequence[Tensor]:
             tensors = kernel.tensors(arrays)
             with context:
-                result = kernel.on_tensors(tensors)
+                result, _ = kernel.on_tensors(*tensors)
             self._returns_tuple = isinstance(result, tuple)
             return result if self._returns_tuple else [result]
 

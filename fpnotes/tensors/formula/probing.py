@@ -8,6 +8,7 @@ import numpy as np
 
 from fpnotes.checking.calling import Inputs
 from fpnotes.numbers.arrays import widen
+from fpnotes.numbers.items import plain
 from fpnotes.tensors.allowance.evaluation import Evaluation
 from fpnotes.tensors.allowance.exactness import is_whole
 from fpnotes.tensors.inputs.shapes import HEAVIEST, Argument, Sizes, elements, with_size
@@ -103,7 +104,8 @@ def _growth(sizes: list[int], doubled: list[int]) -> set[Growth]:
 
 
 def _require_same(first: Evaluation, second: Evaluation) -> None:
-    for (a, *_), (b, *_) in zip(first.results, second.results):
+    for results in zip(first.results, second.results):
+        a, b = (widen(plain(result.value)) for result in results)
         if a.shape != b.shape or not np.allclose(a, b, 1e-6, 1e-9, equal_nan=True):
             raise ValueError(
                 "the reference gave two answers for one input, so it is random or keeps "

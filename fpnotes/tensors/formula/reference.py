@@ -8,7 +8,6 @@ from fpnotes.checking.calling import Inputs, Kernel, call_on, require_kernel
 from fpnotes.numbers.arrays import type_of
 from fpnotes.numbers.types import F64, NumberType
 from fpnotes.tensors.allowance.evaluation import Evaluation
-from fpnotes.tensors.allowance.operations import PRECISIONS
 from fpnotes.tensors.calls.adapter import TorchKernel
 from fpnotes.tensors.signatures import blaming, name_of, parameter_names
 from fpnotes.tensors.tracked.reference import NumpyEvaluation
@@ -37,12 +36,11 @@ class Reference:
         hides_ops: bool | None = None,
     ) -> Evaluation:
         """`result_types` are the kernel's. Without `compute`, torch's ops keep their own types."""
-        precision = PRECISIONS[compute or default_compute([type_of(x) for x in inputs])]
         if not self.torch:
-            return NumpyEvaluation(self._on_arrays(inputs), inputs, precision, hides_ops)
-        own = None if compute else self.torch.in_own_types(inputs, precision, result_types)
+            return NumpyEvaluation(self._on_arrays(inputs), inputs, compute, hides_ops)
+        own = self.torch.in_own_types(inputs, compute, result_types)
         with blaming("reference", lambda: described(inputs)):
-            return own or self.torch.in_float64(inputs, precision)
+            return own or self.torch.in_float64(inputs, compute)
 
     def _on_arrays(self, inputs: Inputs) -> Any:
         def call(arrays: list[Any]) -> list[Any]:

@@ -7,26 +7,26 @@ import numpy as np
 
 from fpnotes.checking.calling import Inputs
 from fpnotes.checking.examples import as_python
-from fpnotes.checking.judge import Kind, Verdict, has
+from fpnotes.checking.judge import Kind, Verdict
 from fpnotes.checking.patterns import Sizes, by_sizes, size_words
 from fpnotes.checking.spec import Details, NothingJudged, Shown
-from fpnotes.checking.tally import present
-from fpnotes.numbers.arrays import type_of, widen
+from fpnotes.numbers.arrays import widen
 from fpnotes.numbers.text import decimal, joined, listed
 from fpnotes.numbers.types import Array
-from fpnotes.tensors.allowance import reading
+from fpnotes.tensors.allowance.comparison import Comparison
 from fpnotes.tensors.allowance.evaluation import Extremes
-from fpnotes.tensors.allowance.expectation import Expectation
+from fpnotes.tensors.allowance.judged import Element, Judged, in_ulps, unseen_lines
 from fpnotes.tensors.formula.reference import described
 from fpnotes.tensors.inputs.families import FAMILIES, NORMAL
 from fpnotes.tensors.inputs.layouts import Layout
 from fpnotes.tensors.inputs.schedule import Draw
 
 CLEAR = 4  # an example is clear if it is so many times past its allowance
+MOST_VAGUE = 2 / 3  # of the calls
 
 
 @dataclass
-class Call(Details):
+class CallDetails(Details):
     names: Sequence[str]  # of the arguments
     draw: Draw | None  # None for a user's example
     layouts: Sequence[Layout]
@@ -34,57 +34,43 @@ class Call(Details):
     extremes: Extremes = Extremes()
     types: list[str] = field(default_factory=list)
     # The worst of each kind, and the number of its result.
-    faults: dict[Kind, tuple[reading.Element, int]] = field(default_factory=dict)
-    passes_zeros: dict[int, bool] = field(default_factory=dict)  # for results that are not zero
+    faults: dict[Kind, tuple[Element, int]] = field(default_factory=dict)
+    overall: str = ""  # a line on a fault of the whole result
     results: int = 0
     free: int = 0
-    typical_ulps: float | None = None  # these two are measured on some calls only
-    loose_share: float | None = None
+    # These are measured on some calls only. A result has a reason if it could be a quarter off.
+    typical_ulps: list[float] = field(default_factory=list)
+    vagueness: dict[int, str] = field(default_factory=dict)
 
     @property
     def severity(self) -> float:
-        return min((element.severity for element, _ in self.faults.values()), default=0)
+        """A fault of a whole result is never clear in one element."""
+        return min((element.score for element, _ in self.faults.values()), default=0)
 
     @property
     def is_marginal(self) -> bool:
         return self.severity < CLEAR
 
-    def take_in(self, verdicts: list[Verdict], expected: Expectation, surveyed: bool) -> Verdict:
-        """Returns a verdict on a few elements: the worst of each kind, and the largest error."""
-        kept: list[Sequence[Array]] = []
-        tightness = []
-        for i, verdict in enumerate(verdicts):
-            self.types.append(str(type_of(verdict.got)))
-            if not verdict.got.size:
-                continue
-            self.results += verdict.got.size
-            self.free += int(np.count_nonzero(has(verdict.kinds, Kind.free)))
-            allowance, kinds = expected.allowances[i], present(verdict.kinds) & ~Kind.free
-            if not allowance.is_zero(type_of(verdict.got)):
-                self.passes_zeros[i] = allowance.passes_zeros(type_of(verdict.got))
-            chosen = [
-                int(np.nan_to_num(verdict.error, nan=-1).argmax()),
-                int(verdict.kinds.argmin()),
-            ]
-            for kind in kinds:
-                worst = reading.worst(
-                    kind, verdict, expected.allowed(i, verdict.got), allowance.shape
-                )
-                chosen.append(worst.position)
-                if kind not in self.faults or worst.severity > self.faults[kind][0].severity:
+    def take_in(self, results: dict[int, Judged], of: Comparison, is_surveyed: bool) -> Verdict:
+        """Returns a verdict for the tally, with one element for each kind of fault."""
+        for i, judged in results.items():
+            self.results += judged.allowance.size
+            self.free += judged.free
+            for kind in judged.faults:
+                worst = judged.worst(kind)
+                if kind not in self.faults or worst.score > self.faults[kind][0].score:
                     self.faults[kind] = worst, i
-            if surveyed:
-                tightness.append(
-                    reading.tightness(expected.allowed(i, verdict.got), allowance.floor)
-                )
-            got, want, *others = (column[chosen] for column in verdict)
-            kept.append([widen(got), widen(want), *others])
-        if tightness:
-            ulps, loose = map(np.concatenate, zip(*tightness))
-            self.typical_ulps = float(np.median(ulps)) if ulps.size else None
-            self.loose_share = float(loose.mean()) if loose.size else None
-        columns = zip(*kept or [_NOTHING])
-        return Verdict(*(np.concatenate(column)[np.newaxis] for column in columns))
+                    self.overall = judged.excess.line if judged.excess else self.overall
+            if is_surveyed and not (judged.sample and judged.sample.is_zero and not judged.free):
+                self.vagueness[i] = judged.vagueness()
+                ulps = judged.sample.typical_ulps() if judged.sample else None
+                self.typical_ulps += [ulps] if ulps else []
+        if self.faults:
+            self.extremes = of.evaluation.extremes
+        kinds = np.array([[*self.faults, 0 if self.free < self.results else Kind.free]], np.uint8)
+        error = max((judged.max_ulp for judged in results.values()), default=np.nan)
+        zeros = np.zeros(kinds.shape)
+        return Verdict(zeros, zeros, kinds, zeros + error, zeros + np.nan, zeros != 0)
 
     def shown(self, inputs: Inputs, kind: Kind) -> Shown:
         origin = "in your example"
@@ -103,17 +89,10 @@ class Call(Details):
             lines.append(f"input  {name}: {form} = {text}")
         element, result = self.faults[kind]
         lines += [f"at     result {result}, index {list(element.place)}", *element.lines()]
+        lines += (
+            [self.overall] if self.overall and kind == Kind.value and element.score <= 1 else []
+        )
         return Shown(element.got, element.want, lines)
-
-
-_NOTHING = Verdict(
-    got=np.zeros(1),
-    want=np.zeros(1),
-    kinds=np.full(1, Kind.free, np.uint8),
-    error=np.full(1, np.nan),
-    unit=np.full(1, np.nan),
-    by_atol=np.zeros(1, bool),
-)
 
 
 def _long(x: Array) -> str:
@@ -127,7 +106,7 @@ def _long(x: Array) -> str:
     return text
 
 
-def diagnosis(kind: Kind, calls: list[tuple[Sizes, Call]]) -> list[str]:
+def diagnosis(kind: Kind, calls: list[tuple[Sizes, CallDetails]]) -> list[str]:
     failing = [(sizes, call) for sizes, call in calls if kind in call.faults]
     families = {call.draw.family: None for _, call in failing if call.draw}
     # A size counts as passing only if it met values that fail elsewhere.
@@ -153,13 +132,13 @@ def diagnosis(kind: Kind, calls: list[tuple[Sizes, Call]]) -> list[str]:
         lines.append("fails  on ordinary values")
     elif ordinary and not any(call.faults for call in ordinary):
         lines.append("holds  on ordinary values")
-    worst = max(call.faults[kind][0].severity for _, call in failing)
+    worst = max(call.faults[kind][0].score for _, call in failing)
     if np.isfinite(worst):
         lines.append(f"worst  off by about {float(f'{worst:.2g}'):,g} times what is allowed")
     return lines
 
 
-def summary(calls: list[Call]) -> list[str]:
+def summary(calls: list[CallDetails]) -> list[str]:
     if not any(call.faults for call in calls):
         _require_judged(calls)
     unseen = sorted({name for call in calls for name in call.unseen})
@@ -168,20 +147,22 @@ def summary(calls: list[Call]) -> list[str]:
         *_families(calls),
         _results(calls),
         *_allowance(calls),
-        *reading.unseen_lines(unseen),
+        *unseen_lines(unseen),
     ]
 
 
-def _require_judged(calls: list[Call]) -> None:
-    for i in sorted({i for call in calls for i in call.passes_zeros}):
-        if all(call.passes_zeros.get(i, True) for call in calls):
+def _require_judged(calls: list[CallDetails]) -> None:
+    """Some hard values leave any formula without an answer, but most calls have to count."""
+    for i in sorted({i for call in calls for i in call.vagueness}):
+        reasons = [call.vagueness[i] for call in calls if i in call.vagueness]
+        if sum(map(bool, reasons)) > MOST_VAGUE * len(reasons):
             raise NothingJudged(
-                f"nothing was judged: in every call, the allowance for result {i} is so wide that "
-                "zeros would pass. Either the formula is that unstable, or atol is that large."
+                f"result {i} cannot be judged, since in most calls it could be a quarter off and "
+                f"still pass: {next(filter(None, reasons))}."
             )
 
 
-def _sizes(calls: list[Call]) -> list[str]:
+def _sizes(calls: list[CallDetails]) -> list[str]:
     plans = [call.draw.sizes for call in calls if call.draw]
     ranges = []
     for name in plans[0] if plans else ():
@@ -190,29 +171,21 @@ def _sizes(calls: list[Call]) -> list[str]:
     return [f"sizes: {', '.join(ranges)}"] if ranges else []
 
 
-def _families(calls: list[Call]) -> list[str]:
+def _families(calls: list[CallDetails]) -> list[str]:
     tried = {call.draw.family for call in calls if call.draw}
     if len(tried) == len(FAMILIES) or not tried or any(call.faults for call in calls):
         return []
     return [f"few calls: only {len(tried)} of the {len(FAMILIES)} families of values were tried"]
 
 
-def _results(calls: list[Call]) -> str:
+def _results(calls: list[CallDetails]) -> str:
     types = " or ".join(dict.fromkeys(", ".join(call.types) for call in calls))
     results, free = sum(call.results for call in calls), sum(call.free for call in calls)
     line = f"results: {types}; {results - free:,} judged"
     return f"{line}, {free:,} not, where the formula has no answer" if free else line
 
 
-def _allowance(calls: list[Call]) -> list[str]:
-    lines = ["allowance: an estimate, judged by float64"]
-    ulps = [call.typical_ulps for call in calls if call.typical_ulps is not None]
-    if ulps:
-        lines[0] += f"; typically {reading.in_ulps(float(np.median(ulps)))}"
-    shares = [call.loose_share for call in calls if call.loose_share is not None]
-    loose = np.mean(shares) if shares else 0
-    if loose >= 0.005:
-        lines.append(f"loosely judged: {loose:.0%}, where the noise is half the result or more")
-    if loose > 0.6:
-        lines.append("beware: the formula is so unstable that almost anything would pass")
-    return lines
+def _allowance(calls: list[CallDetails]) -> list[str]:
+    line = "allowance: an estimate, judged by float64"
+    ulps = [x for call in calls for x in call.typical_ulps]
+    return [f"{line}; typically {in_ulps(float(np.median(ulps)))}" if ulps else line]

@@ -17,10 +17,11 @@ from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.numbers.rounding import round_to
 from fpnotes.numbers.types import Array, NumberType
 from fpnotes.tensors.allowance.allowance import is_too_narrow
-from fpnotes.tensors.allowance.expectation import Expectation
+from fpnotes.tensors.allowance.comparison import LEAST_RUNS, Comparison
+from fpnotes.tensors.allowance.evaluation import Evaluation
 from fpnotes.tensors.formula.probing import Profile, profile, whole_arguments
 from fpnotes.tensors.formula.reference import Reference, default_compute, described, several
-from fpnotes.tensors.formula.report import CLEAR, Call, diagnosis, summary
+from fpnotes.tensors.formula.report import CLEAR, CallDetails, diagnosis, summary
 from fpnotes.tensors.formula.simplifying import is_same, simpler
 from fpnotes.tensors.inputs import families, shapes
 from fpnotes.tensors.inputs.families import NORMAL
@@ -29,10 +30,9 @@ from fpnotes.tensors.inputs.schedule import CALLS, RECORDED_CALLS, Draw, schedul
 from fpnotes.tensors.inputs.shapes import Argument, Length, Sizes
 from fpnotes.tensors.signatures import blaming
 
-# One call in so many gets so many noisy runs, for the report. A prime, so no family is passed over.
-SURVEYED, SURVEY_RUNS = 17, 8
-SURVEYED_WEIGHT = 1 << 15  # a heavier call gets one run
-HASTY_RUNS = 3
+# One call in so many always gets noisy runs, which show how wide the allowance is. It is a prime,
+# so that no family is passed over.
+SURVEYED = 17
 MOST_SIMPLIFICATIONS = 80
 
 
@@ -90,24 +90,25 @@ class Formula(Spec):
 
     def trial(self, kernel: Kernel, batch: Batch) -> Trial:
         """Of the call's layouts, the first that has a grave fault stands for all."""
-        inputs, expected, trials = _unbatched(batch.inputs), None, list[Trial]()
+        inputs, comparison, trials = _unbatched(batch.inputs), None, list[Trial]()
         draw = batch.origin if isinstance(batch.origin, Draw) else None
-        surveyed = draw is not None and draw.seed[1] % SURVEYED == 0 and not batch.is_hasty
-        is_light = surveyed and draw is not None and self._weigh(draw.sizes) <= SURVEYED_WEIGHT
-        runs = SURVEY_RUNS if is_light else int(surveyed)
+        is_surveyed = draw is not None and draw.seed[1] % SURVEYED == 0
         for layouts in layouts_to_try(len(inputs), self.strided):
             results = self._call(kernel, inputs, layouts)
             with ieee_arithmetic():
-                expected = expected or self._expectation(inputs, results)
-                expected.most_runs = HASTY_RUNS if batch.is_hasty else expected.most_runs
-                self._require_form(inputs, results, expected)
-                verdicts = [
-                    expected.verdict(i, *_flat(result), runs=runs)
-                    for i, result in enumerate(results)
-                ]
-                call = Call(self.reference.names, draw, layouts, expected.evaluation.unseen)
-                call.extremes = expected.evaluation.extremes
-                trial = Trial(batch.inputs, call.take_in(verdicts, expected, surveyed), call)
+                if comparison:
+                    self._require_form(inputs, results, comparison.evaluation)
+                comparison = comparison or self._comparison(inputs, results)
+                judged = {
+                    i: comparison.judge(i, got, poison, Kind(0), LEAST_RUNS if is_surveyed else 0)
+                    for i, (got, poison) in enumerate(results)
+                    if got.size
+                }
+                call = CallDetails(
+                    self.reference.names, draw, layouts, comparison.evaluation.unseen
+                )
+                call.types = [str(type_of(got)) for got, _ in results]
+                trial = Trial(batch.inputs, call.take_in(judged, comparison, is_surveyed), call)
             if any(kind != Kind.flush for kind in call.faults):
                 return trial
             if not trials or call.faults:
@@ -140,10 +141,12 @@ class Formula(Spec):
                 return
 
     def diagnosis(self, kind: Kind, seen: list[Seen]) -> list[str]:
-        return diagnosis(kind, [(s.sizes, s.details) for s in seen if isinstance(s.details, Call)])
+        return diagnosis(
+            kind, [(s.sizes, s.details) for s in seen if isinstance(s.details, CallDetails)]
+        )
 
     def summary(self, details: list[Details]) -> list[str]:
-        return summary([call for call in details if isinstance(call, Call)])
+        return summary([call for call in details if isinstance(call, CallDetails)])
 
     def domains(self, sizes: Sizes) -> list[Any]:
         """With a number for each end that is text."""
@@ -162,21 +165,24 @@ class Formula(Spec):
         # The reference may write to the same buffer.
         return [(got.copy(), poison) for got, poison in map(split_poison, results)]
 
-    def _expectation(self, inputs: Inputs, results: list[Result]) -> Expectation:
+    def _comparison(self, inputs: Inputs, results: list[Result]) -> Comparison:
         types = [type_of(got) for got, _ in results]
         evaluation = self.reference.evaluate(inputs, self.compute, types, self._profile.hides_ops)
-        return Expectation(evaluation, self.atol, whole_arguments(inputs) <= self._profile.counts)
+        self._require_form(inputs, results, evaluation)
+        counts = whole_arguments(inputs) <= self._profile.counts
+        return Comparison(evaluation, types, self.atol, counts)
 
-    def _require_form(self, inputs: Inputs, results: list[Result], expected: Expectation) -> None:
-        due = expected.evaluation.own_results()
+    def _require_form(self, inputs: Inputs, results: list[Result], evaluation: Evaluation) -> None:
+        due = evaluation.own_results()
         if len(results) != len(due):
             raise ValueError(f"the kernel gave {len(results)} result(s), the reference {len(due)}")
         if self.out and len(self.out) != len(due):
             raise ValueError(f"out has {len(self.out)} type(s), for {len(due)} result(s)")
         for i, (got, _) in enumerate(results):
-            if got.shape != due[i].value.shape:
+            shape = tuple(due[i].value.shape)
+            if got.shape != shape:
                 raise ValueError(
-                    f"on {described(inputs)}, result {i} has to have shape {due[i].value.shape}, "
+                    f"on {described(inputs)}, result {i} has to have shape {shape}, "
                     f"but the kernel gave {got.shape}"
                 )
             if not self.out and is_too_narrow(type_of(got), due[i], map(type_of, inputs)):
@@ -251,11 +257,6 @@ def _unbatched(inputs: Inputs) -> Inputs:
     return [x[0, ...] for x in inputs]
 
 
-def _flat(result: Result) -> Result:
-    got, poison = result
-    return got.ravel(), None if poison is None else poison.flatten()
-
-
-def _call_of(trial: Trial) -> Call:
-    assert isinstance(trial.details, Call)
+def _call_of(trial: Trial) -> CallDetails:
+    assert isinstance(trial.details, CallDetails)
     return trial.details

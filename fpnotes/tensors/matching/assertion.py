@@ -1,40 +1,39 @@
-"""`assert_matches`, and its report."""
+"""`assert_matches`.
+
+One call goes through these steps, in `call.py`:
+
+1. `sides.py` calls the reference and then the kernel, each under guard.
+2. `outputs.py` pairs their results, writes and gradients.
+3. `allowance/comparison.py` judges each pair.
+4. `report.py` words the verdict.
+"""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import count
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from fpnotes.checking.calls.walker import Arguments, form, is_array
+from fpnotes.checking.calls.walker import Arguments, form
 from fpnotes.checking.judge import Kind, waived_kinds
 from fpnotes.checking.progress import progress
-from fpnotes.checking.report import Finding, Picture, Report, counted
+from fpnotes.checking.report import Report
 from fpnotes.checking.spec import NothingJudged, tolerance
 from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.numbers.items import is_tensor
 from fpnotes.numbers.types import TypeLike
-from fpnotes.tensors.allowance.expectation import MOST_RUNS
+from fpnotes.tensors.allowance.noise import RUNS
 from fpnotes.tensors.allowance.operations import compute_name
-from fpnotes.tensors.allowance.reading import unseen_lines
 from fpnotes.tensors.calls.adapter import TorchKernel
-from fpnotes.tensors.inputs.families import FAMILIES, values
-from fpnotes.tensors.matching.judging import Judge, Judged
-from fpnotes.tensors.matching.numpy_pair import NumpyPair
-from fpnotes.tensors.matching.pairing import (
-    KernelRaised,
-    Pair,
-    ReferenceRaised,
-    Role,
-    mismatch,
-)
-from fpnotes.tensors.signatures import name_of, parameter_names
+from fpnotes.tensors.matching.call import JudgedCall, Settings
+from fpnotes.tensors.matching.exploring import explored
+from fpnotes.tensors.matching.outputs import Role
+from fpnotes.tensors.matching.report import report_of
+from fpnotes.tensors.matching.sides import NumpySides, Raised, Sides
+from fpnotes.tensors.signatures import arguments_for, is_out_of_memory, name_of
 
-LISTED = 8  # a report has lines for so many outputs, and shows so many findings
-MOST_ALONE = 8  # of more float arguments, each family takes so many alone, in turn
+OTHER_GRADIENTS = 3  # incoming ones that are tried, if the first leaves a gradient all but zero
+COARSER = {"f64": ["f32"], "f32": ["tf32", "bf16"], "f16": ["f16"], "bf16": ["bf16"]}
 
 
 def assert_matches(
@@ -65,206 +64,84 @@ def assert_matches(
     for role, function in ("kernel", kernel), ("reference", reference):
         if not callable(function):
             raise TypeError(f"the {role} has to be a function or a module, not {form(function)}")
-    if not isinstance(kwargs, Mapping | None):
-        raise TypeError(f"kwargs has to be a dict, not {form(kwargs)}. Put all arguments in args.")
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise ValueError(f"seed has to be an integer of 0 or more, not {seed!r}")
-    waived = waived_kinds(allow)
-    atol, compute = tolerance("atol", atol), compute_name(compute)
-    args = tuple(args) if isinstance(args, tuple | list) else (args,)
-    arguments = Arguments(args, dict(kwargs or {}), parameter_names(reference, len(args)))
-    pair = _pair(kernel, reference, arguments, bool(backward), compute, int(seed))
-
+    settings = Settings(
+        compute_name(compute), tolerance("atol", atol), waived_kinds(allow), int(seed)
+    )
+    arguments = arguments_for(reference, args, kwargs)
     title = f"{name_of(kernel, 'the kernel')} against {name_of(reference, 'the reference')}"
-    title += f", computed in {compute}" if compute else ""
-    title += f", atol {atol:g}" if atol else ""
-    matching = Matching(pair, atol, waived, title)
+    title += f", computed in {settings.compute}" if settings.compute else ""
+    title += f", atol {settings.atol:g}" if settings.atol else ""
     try:
-        report = matching.on_given(arguments)
-    except (KernelRaised, ReferenceRaised) as raised:
-        raise raised.args[0] from raised.__cause__
-    if report.ok and explore:
-        report = matching.explored(arguments, int(seed), report)
+        sides = _sides(kernel, reference, arguments, bool(backward))
+        report = _on_given(sides, arguments, settings, title)
+        if report.ok and explore:
+            report = explored(sides, arguments, settings, report)
+    except Raised as raised:
+        # The user's own traceback is shown, and nothing of what we tried before.
+        raise raised.shown from raised.__cause__
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise MemoryError(
+            f"out of memory on {arguments}. A check needs a few times as much as the reference "
+            "does in float64, so try smaller arguments."
+        ) from error
     report.require()
     return report
 
 
-@dataclass
-class Matching:
-    pair: Pair
-    atol: float
-    waived: Kind
-    title: str
-
-    def on_given(self, arguments: Arguments) -> Report:
-        with progress(MOST_RUNS) as show:
-            runs = count()
-            report, judged = self._call(arguments, True, lambda: show(min(next(runs), MOST_RUNS)))
-        if report.ok:
-            _require_judged(judged)
-        return report
-
-    def explored(self, arguments: Arguments, seed: int, given: Report) -> Report:
-        """It stops at the first call that fails."""
-        calls, tested, invalid = list(self._exploration(arguments, seed)), 1, 0
-        waived = 0
-        if not calls:
-            raise ValueError("explore=True needs an argument that is a tensor of floats")
-        with progress(len(calls)) as show:
-            for done, (origin, make) in enumerate(calls):
-                show(done)
-                changed = make()
-                try:
-                    report, _ = self._call(changed, thorough=False)
-                except ReferenceRaised:
-                    invalid += 1
-                    continue
-                except KernelRaised as raised:
-                    if Kind.raises in self.waived:
-                        waived += 1
-                        continue
-                    error = raised.args[0]
-                    finding = mismatch("raises", "the call", "the kernel raised", error, "a result")
-                    report = replace(given, findings=[finding], _picture=None, _summary=())
-                tested += 1
-                if not report.ok:
-                    summary = "the arguments that you gave pass", *report._summary
-                    findings = [
-                        replace(f, inputs=changed.args, _lines=(f"found  {origin}", *f._lines))
-                        for f in report.findings
-                    ]
-                    return replace(
-                        report,
-                        tested=tested,
-                        findings=findings,
-                        _summary=summary,
-                        _extent=_EXPLORED,
-                    )
-        notes = (
-            [f"not tried: {counted(invalid, 'call')} on which the reference raises"]
-            if invalid
-            else []
-        )
-        if waived:
-            notes.append(f"waived: raises, on {counted(waived, 'call')}")
-        return replace(given, tested=tested, _summary=(*given._summary, *notes), _extent=_EXPLORED)
-
-    def _exploration(
-        self, arguments: Arguments, seed: int
-    ) -> Iterator[tuple[str, Callable[[], Arguments]]]:
-        """Each family goes to every float argument, and then to each alone."""
-        types = self.pair.floats(arguments)
-        paths = list(types)
-
-        @ieee_arithmetic()
-        def make(number: int, chosen: list[str]) -> Arguments:
-            random = np.random.default_rng([seed, number])
-            draw = partial(values, FAMILIES[number], domain=None, random=random)
-            return self.pair.with_values(arguments, {p: partial(draw, types[p]) for p in chosen})
-
-        for number, family in enumerate(FAMILIES if paths else ()):
-            where = "every float argument" if len(paths) > 1 else paths[0]
-            yield f"with {family.name}, in {where}", partial(make, number, paths)
-        for number, family in enumerate(FAMILIES if len(paths) > 1 else ()):
-            for i in range(min(len(paths), MOST_ALONE)):
-                path = paths[(number * MOST_ALONE + i) % len(paths)]
-                yield f"with {family.name}, in {path}", partial(make, number, [path])
-
-    def _call(
-        self, arguments: Arguments, thorough: bool, on_run: Callable[[], None] = lambda: None
-    ) -> tuple[Report, list[Judged]]:
-        comparison = self.pair.compare(arguments, twice=thorough)
-        judge = Judge(comparison, self.atol, self.waived, thorough, on_run)
-        found = [*comparison.findings, *judge.findings()]
-        if not found and not comparison.outputs:
-            raise NothingJudged(
-                "nothing was judged: the reference gives no tensor, and writes to none"
-            )
-        overwrites = [f for f in found if f.kind == "overwrite" and Kind.overwrite in self.waived]
-        findings = [replace(f, inputs=arguments.args) for f in found if f not in overwrites]
-        lines = [f"arguments: {arguments}"]
-        if not findings:
-            lines += _tightness(judge.judged)
-        lines += [*_waived(judge.judged, overwrites), *comparison.notes]
-        if thorough or findings:
-            with ieee_arithmetic():
-                lines += comparison.evaluation.doubts([j.output.number for j in judge.judged])
-        lines += unseen_lines(comparison.evaluation.unseen)
-        if findings:
-            lines += self.pair.hints()
-        if len(findings) > LISTED:
-            lines.append(f"shown: {LISTED} of {len(findings)} findings")
-        worst = max(judge.judged, key=lambda j: (bool(j.findings), j.worst), default=None)
-        report = Report(
-            tested=1,
-            exhaustive=False,
-            max_ulp=max((j.max_ulp for j in judge.judged), default=0.0),
-            worst_input=arguments.args,
-            findings=findings[:LISTED],
-            _title=self.title,
-            _summary=tuple(lines),
-            _picture=Picture({}, Kind(0), 0, map=worst.map) if worst else None,
-            _noun="call",
-            _extent="the arguments that you gave",
-        )
-        return report, judge.judged
-
-
-_EXPLORED = "your arguments, and hard values at the same shapes"
-
-
-def _pair(
-    kernel: Any,
-    reference: Any,
-    arguments: Arguments,
-    backward: bool,
-    compute: str | None,
-    seed: int,
-) -> Pair:
-    arrays = [x for x in arguments.leaves().values() if is_array(x)]
+def _sides(kernel: Any, reference: Any, arguments: Arguments, backward: bool) -> Sides:
+    arrays = arguments.arrays().values()
     if any(map(is_tensor, arrays)) or not arrays and "torch" in sys.modules:
-        from fpnotes.tensors.calls.pair import TorchPair
+        from fpnotes.tensors.matching.in_torch import TorchSides
 
         kernel, reference = (f.fn if isinstance(f, TorchKernel) else f for f in (kernel, reference))
-        return TorchPair(kernel, reference, arguments, backward, compute, seed)
+        return TorchSides(kernel, reference, arguments, backward)
     if backward:
         raise TypeError("backward=True needs torch tensors, and these arguments hold none")
-    return NumpyPair(kernel, reference, compute)
+    return NumpySides(kernel, reference, arguments)
 
 
-def _require_judged(judged: list[Judged]) -> None:
-    for j in judged:
-        # A gradient that is lost in the noise is no reason to refuse a verdict on the others.
-        if j.passes_zeros and (j.output.role is Role.RESULT or not j.output.got.any()):
-            raise NothingJudged(
-                f"nothing was judged: the allowance for {j.output.name} is so wide that zeros "
-                "would pass. On these arguments, rounding moves the reference by as much as its "
-                'own size, or atol is that large. Try other arguments, or compute="f32".'
-            )
-    if judged and all(j.free == j.output.got.size for j in judged):
-        raise NothingJudged("nothing was judged: the reference gives NaN throughout")
+def _on_given(sides: Sides, arguments: Arguments, settings: Settings, title: str) -> Report:
+    """A pass means that every output was judged."""
+    with progress(len(RUNS)) as show:
+        call = first = JudgedCall(sides, arguments, settings, thorough=True, on_run=show)
+        vague = _vague_outputs(call)
+        # A small gradient may cancel by chance, with the incoming one that we drew.
+        for seed in range(settings.seed + 1, settings.seed + 1 + OTHER_GRADIENTS):
+            if vague and all(role is Role.GRADIENT for role, _ in vague):
+                call = JudgedCall(sides, arguments, settings._replace(seed=seed), True, show)
+                vague = {key: vague[key] for key in _vague_outputs(call) if key in vague}
+    if vague:
+        raise NothingJudged(next(iter(vague.values())))
+    if call.faults:
+        return report_of(call, title, _advice(call))
+    return report_of(first, title, [])
 
 
-def _tightness(judged: list[Judged]) -> list[str]:
-    """A line for each of the first outputs, and for each that was not judged."""
-    lines, unlisted = [], 0
-    for number, j in enumerate(judged):
-        line = f"{j.output.name}: {form(j.output.got)}, {j.tightness}"
-        if j.passes_zeros:
-            lines.append(f"not judged: {j.output.name}, which is lost in the noise of rounding")
-        elif j.free:
-            lines.append(f"{line}; {j.free:,} not judged, where the reference has no answer")
-        elif number < LISTED:
-            lines.append(line)
-        else:
-            unlisted += 1
-    return [*lines, f"and {unlisted} more, all judged"] if unlisted else lines
+@ieee_arithmetic()
+def _vague_outputs(call: JudgedCall) -> dict[tuple[Role, str], str]:
+    """The message for each output of a passing call that could be a quarter off."""
+    return {
+        output.key: f"{output.name} cannot be judged, since it could be a quarter off and still "
+        f"pass: {reason}. Try other arguments, or a reference that is more accurate on these."
+        for output, judged in (() if call.faults else call.judged)
+        if (reason := judged.vagueness())
+    }
 
 
-def _waived(judged: list[Judged], overwrites: list[Finding]) -> list[str]:
-    lines = [f"waived: overwrite, of {counted(len(overwrites), 'tensor')}"] if overwrites else []
-    for kind in Kind:
-        elements = sum(j.waived.get(kind, 0) for j in judged)
-        if elements:
-            lines.append(f"waived: {kind.name}, on {counted(elements, 'element')}")
-    return lines
+def _advice(call: JudgedCall) -> list[str]:
+    """For a kernel that only rounds more often than its reference: the precision that it fits."""
+    failed = [judged for _, judged in call.judged if judged.faults & ~call.settings.waived]
+    is_only_value = len(failed) == len(call.faults) and all(j.faults == Kind.value for j in failed)
+    if not is_only_value or not all(judged.looks_like_rounding() for judged in failed):
+        return []
+    for compute in COARSER[str(failed[0].allowance.type)]:
+        settings = call.settings._replace(compute=compute)
+        if compute != call.settings.compute:
+            again = JudgedCall(call.sides, call.arguments, settings, thorough=False)
+            if not again.faults and not _vague_outputs(again):
+                return [f'the errors look like more rounding: it passes with compute="{compute}"']
+    return []

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 import torch
 
 from fpnotes.tensors.allowance.operations import DISCONTINUOUS, SUMS, Rule
-from fpnotes.tensors.recorded.tape import Primitive, RealOp, Slot, Store, Tape, is_inexact
+from fpnotes.tensors.recorded.tape import Primitive, RealOp, Store, Tape
+from fpnotes.tensors.shadow.views import Slot, is_inexact
 
 Step = Primitive | Store
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from fpnotes.tensors.allowance.arrays import blocks
 from fpnotes.tensors.allowance.operations import SUMS, Precision, Rounding, Rule
 from fpnotes.tensors.recorded.modelling import PRECISION_OF
 
 ENOUGH = 16  # elements, of which the worst says something about the others
-OTHER_ORDER = 1.25  # Another order of adding may lose this much more than the worst that we saw.
 NO_LUCK = 64  # if so many elements are all exact, the op is
 COVERED = 2.0**-22  # the rule for any op allows this much in f32, so it need not be measured
 
@@ -25,21 +25,29 @@ def measure(real: Tensor, exact: Tensor, rule: Rule | None, is_pointwise: bool) 
     type = PRECISION_OF.get(real.dtype)
     if not type or not real.numel():
         return Loss(None)
-    error = (real - exact).abs_()
-    worst, overflowed = float(error.max()), False
-    if not worst < torch.inf:
+    beyond, worst = [], []
+    for x, want in blocks(real, exact):
+        error = (x - want).abs_()
+        worst.append(error.max())
+        beyond.append(_beyond_rounding(error, want, type).max())
+    (largest, most_beyond), overflowed = (
+        torch.stack([*map(torch.stack, (worst, beyond))]).amax(1).tolist(),
+        False,
+    )
+    if not largest < torch.inf:
         overflowed = bool((exact.isfinite() & ~real.isfinite()).any())
-        worst = float(error.nan_to_num_(0, 0, 0).max())
-    if not worst and not overflowed and (rule is Rule.MOVE or real.numel() >= NO_LUCK):
+        largest = float((real != exact).logical_and_(real.isfinite()).any())
+    if not largest and not overflowed and (rule is Rule.MOVE or real.numel() >= NO_LUCK):
         return Loss(None)
-    error -= exact.abs().nan_to_num_(0, 0, 0) * (2.0**-type.bits + COVERED) + type.underflow
     excess = None
-    if error.max() > 0:
-        error.clamp_(min=0)
-        if is_pointwise or not error.ndim:
-            excess = _elementwise(error)
+    if most_beyond > 0:
+        lost = torch.empty_like(real, dtype=torch.float32)
+        for block, x, want in blocks(lost, real, exact):
+            block.copy_(_beyond_rounding((x - want).abs_(), want, type).clamp_(min=0))
+        if is_pointwise or not lost.ndim:
+            excess = _elementwise(lost)
         else:
-            excess = _pooled(error, exact, is_sum=rule in SUMS)
+            excess = _pooled(lost, exact, is_sum=rule in SUMS)
     own = type if type.bits < 24 or rule is Rule.MOVE else None
     return Loss(Rounding(own, excess) if own or excess else None, overflowed)
 
@@ -58,9 +66,14 @@ def of_hidden_ops(real: Tensor) -> Rounding:
     return Rounding(None, excess)
 
 
+def _beyond_rounding(error: Tensor, exact: Tensor, type: Precision) -> Tensor:
+    """In place. It is zero where either side is not finite."""
+    error.sub_(exact.abs(), alpha=2.0**-type.bits + COVERED)
+    return error.sub_(type.underflow).nan_to_num_(0, 0, 0)
+
+
 def _elementwise(lost: Tensor) -> Callable[[Tensor], Tensor]:
-    kept = lost.float()
-    return lambda x: kept.double()
+    return lambda x: lost
 
 
 def _pooled(lost: Tensor, exact: Tensor, is_sum: bool) -> Callable[[Tensor], Tensor]:
@@ -73,16 +86,18 @@ def _pooled(lost: Tensor, exact: Tensor, is_sum: bool) -> Callable[[Tensor], Ten
     while row[0] and lost.shape[row[0] :].numel() < ENOUGH:
         row.insert(0, row[0] - 1)
     of_row = lost.amax(row, keepdim=True)
-    of_size = (lost / exact.abs()).nan_to_num_(0, torch.inf).amax(row, keepdim=True)
     of_column: Tensor | float = 1.0
     if of_row.count_nonzero() >= ENOUGH:
         of_column = (lost / of_row).nan_to_num_(0).amax(list(range(row[0])), keepdim=True)
+    for block, want in blocks(lost, exact):
+        block.div_(want.abs()).nan_to_num_(0, torch.inf)
+    of_size = lost.amax(row, keepdim=True)
     if is_sum:
         # Among sums of both signs, a small one has cancelled, and loses as much as a large one.
         has_both_signs = (exact.amin(row, keepdim=True) < 0) & (exact.amax(row, keepdim=True) > 0)
         of_size.masked_fill_(has_both_signs, torch.inf)
-        # A short row may be lucky as a whole, so it may lose as large a share as the median row.
-        size = torch.linalg.vector_norm(exact, dim=row, keepdim=True)
-        usual = size * (of_row / size).nanmedian()
-        of_row = OTHER_ORDER * of_row.maximum(usual.nan_to_num_(0, 0, 0))
-    return lambda x: torch.fmin(of_row * of_column, of_size * x.abs())
+
+    def excess(x: Tensor) -> Tensor:
+        return x.abs().float().mul_(of_size).fmin(of_row * of_column)
+
+    return excess

@@ -9,15 +9,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fpnotes.numbers.items import plain
-from fpnotes.tensors.allowance.evaluation import Extremes, extremes_of
+from fpnotes.checking.calls.memory import whole_storage
+from fpnotes.tensors.allowance.arrays import blocks
 from fpnotes.tensors.allowance.operations import Rule
 from fpnotes.tensors.recorded.measuring import of_hidden_ops
 from fpnotes.tensors.recorded.modelling import PRECISION_OF, Modeller
-from fpnotes.tensors.recorded.tape import Given, RealOp, Store, as_reals, sample_of, whole_storage
+from fpnotes.tensors.recorded.tape import Given, RealOp, Store, sample_of
 from fpnotes.tensors.shadow import private
 from fpnotes.tensors.shadow.float64 import WIDE, widened
 from fpnotes.tensors.shadow.shadows import ByStorage, Shadows, flat_storage, is_whole, view_like
+from fpnotes.tensors.shadow.views import as_reals
 
 LARGE = 1 << 16  # elements; a smaller float64 copy saves more time than it costs memory
 # A weight is not copied, so we trust that nothing writes to it unseen. A tensor that is no
@@ -59,8 +60,7 @@ class Mirror:
             return self.of(real)
         key = private.storage_key(real)
         if key not in self._weights:
-            given = self._weights[key] = self.modeller.give(whole_storage(real), real.dtype)
-            given.extremes = _extremes(given.values)
+            self._weights[key] = self.modeller.give(whole_storage(real), real.dtype)
         return real
 
     def before_write(self, real: Tensor) -> None:
@@ -88,11 +88,9 @@ class Mirror:
             given.values = own.clone()
             if not unseen:
                 self._unchanged.put(real, self.modeller.slot(flat).buffer)
-        if own.is_floating_point() and own.itemsize > 1:
-            given.extremes = _extremes(own)
-            if unseen and real.is_floating_point() and 0 not in real.stride():
-                slot = self.modeller.overwrite(shadow)
-                self.modeller.tape.steps.append(Store(slot, slot, rounding=of_hidden_ops(real)))
+        if unseen and real.is_floating_point() and real.itemsize > 1 and 0 not in real.stride():
+            slot = self.modeller.overwrite(shadow)
+            self.modeller.tape.steps.append(Store(slot, slot, rounding=of_hidden_ops(real)))
         return shadow
 
     def attach(self, real: Tensor, exact: Tensor, first_new_buffer: int) -> tuple[Tensor, Store]:
@@ -143,13 +141,9 @@ class Mirror:
         return result
 
 
-def _extremes(flat: Tensor) -> Extremes:
-    # NumPy finds the least of small integers several times as fast as torch does on a CPU.
-    return extremes_of(
-        plain(flat) if flat.is_cpu else flat, torch.finfo(flat.dtype).smallest_normal
-    )
-
-
 def _agree(real: Tensor, shadow: Tensor, fully: bool) -> bool:
-    a, b = (as_reals(x).double() if fully else sample_of(x) for x in (real, shadow))
-    return bool(torch.equal(a, b) or ((a == b) | a.isnan() & b.isnan()).all())
+    for parts in blocks(*(as_reals(x) if fully else sample_of(x) for x in (real, shadow))):
+        a, b = (x.double() for x in parts)
+        if not torch.equal(a, b) and not ((a == b) | a.isnan() & b.isnan()).all():
+            return False
+    return True

@@ -6,26 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fpnotes.tensors.allowance.operations import SUMS, Precision, Rounding, Rule
+from fpnotes.checking.calls.memory import whole_storage
+from fpnotes.checking.calls.walker import flattened, mapped
+from fpnotes.tensors.allowance.operations import SUMS, SUMS_OF_PRODUCTS, Precision, Rule
 from fpnotes.tensors.allowance.sums import matmul_in_blocks
-from fpnotes.tensors.recorded.tape import (
-    Buffer,
-    Given,
-    Primitive,
-    Slot,
-    Store,
-    Tape,
-    flattened,
-    is_inexact,
-    mapped,
-    tensors_in,
-    whole_storage,
-)
+from fpnotes.tensors.recorded.tape import Buffer, Given, Primitive, Store, Tape
 from fpnotes.tensors.shadow import private
-from fpnotes.tensors.shadow.decompositions import DECOMPOSITIONS, TEXTBOOK
 from fpnotes.tensors.shadow.float64 import WIDE, Float64, each_tensor, widened
 from fpnotes.tensors.shadow.private import Op, Schema
 from fpnotes.tensors.shadow.rules import UNINITIALIZED, averaged_terms, axes_of, rule_of
+from fpnotes.tensors.shadow.views import Slot, is_inexact, tensors_in
 
 PRECISION_OF = {
     torch.float16: Precision(11, 2.0**-25),
@@ -36,8 +26,8 @@ _POINTWISE = {Rule.ADDITION, Rule.MULTIPLICATION, Rule.DIVISION, Rule.EXPONENTIA
 
 
 class Modeller(Float64):
-    def __init__(self, tape: Tape, own_types: bool) -> None:
-        super().__init__(DECOMPOSITIONS if own_types else TEXTBOOK)
+    def __init__(self, tape: Tape) -> None:
+        super().__init__()
         self.tape = tape
         self._buffers: dict[Any, int] = {}
         self.begin(torch.float32)
@@ -109,6 +99,9 @@ class Modeller(Float64):
                 self.exceeds_f32 |= _exceeds_f32(x)
         if rule in SUMS and all(slot.buffer in self.tape.givens for slot in reads):
             details["constant"] = [x.clone() for x in made]
+        details["in_backward"] = private.running_node() is not None
+        if rule in SUMS_OF_PRODUCTS and self.dtype == torch.float32:
+            details["permits_tf32"] = private.permits_tf32(made[0].device, rule is not Rule.MATMUL)
         results, in_float64 = list(map(self.slot, made)), self.dtype == torch.float64
         self.tape.steps.append(
             Primitive(function, rule, slots[0], slots[1], reads, results, in_float64, **details)
@@ -142,19 +135,6 @@ class Modeller(Float64):
         for target, source in zip(targets, tensors_in(changed)):
             self.copy(target, source)
         return result
-
-    def rounded(self, x: Tensor, rounding: Rounding) -> Tensor:
-        """A copy of `x`, to which a noisy replay adds the error of this rounding."""
-        copy = x.clone()
-        with private.unobserved():
-            slot = self.slot(copy)
-        self.tape.steps.append(Store(slot, slot, True, rounding))
-        return copy
-
-    def narrow(self, x: Tensor) -> Tensor:
-        if self.dtype not in (torch.float16, torch.bfloat16):
-            return x
-        return self.rounded(x, Rounding(PRECISION_OF[self.dtype]))
 
     def whole(self, op: Op, schema: Schema, args: Any, kwargs: dict[str, Any]) -> Any:
         if schema.name in UNINITIALIZED:

@@ -11,21 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fpnotes.checking.calls.memory import has_storage
+from fpnotes.checking.calls.walker import flattened
 from fpnotes.tensors.allowance.operations import Rule
-from fpnotes.tensors.recorded.eager_attention import EagerAttention
 from fpnotes.tensors.recorded.measuring import measure, of_hidden_ops
 from fpnotes.tensors.recorded.mirror import Mirror
 from fpnotes.tensors.recorded.modelling import Modeller
-from fpnotes.tensors.recorded.tape import (
-    RealOp,
-    Slot,
-    Store,
-    Tape,
-    flattened,
-    is_inexact,
-    sample_of,
-    tensors_in,
-)
+from fpnotes.tensors.recorded.tape import RealOp, Store, Tape, sample_of
 from fpnotes.tensors.shadow import private
 from fpnotes.tensors.shadow.escapes import Escapes
 from fpnotes.tensors.shadow.float64 import (
@@ -39,9 +31,10 @@ from fpnotes.tensors.shadow.float64 import (
 )
 from fpnotes.tensors.shadow.lines import users_line
 from fpnotes.tensors.shadow.op_call import OpCall
-from fpnotes.tensors.shadow.private import Op, Schema, has_storage
+from fpnotes.tensors.shadow.private import Op, Schema
 from fpnotes.tensors.shadow.real_run import Occurrence, RealRun
 from fpnotes.tensors.shadow.rules import CASTS, SCATTERS, UNINITIALIZED, axes_of, rule_of
+from fpnotes.tensors.shadow.views import Slot, is_inexact, tensors_in
 
 aten = torch.ops.aten
 _RANKING = {"max", "min", "argmax", "argmin", "topk", "sort", "kthvalue", "median"}
@@ -56,15 +49,14 @@ class Recorder(RealRun):
         super().__init__(wide)
         self.own_types = own_types
         self.tape = Tape()
-        self._modeller = Modeller(self.tape, own_types)
+        self._modeller = Modeller(self.tape)
         self._mirror = Mirror(self._modeller)
-        self._attention = EagerAttention(self._modeller)
         self._is_opaque = False  # the current op has no float64 form to be measured against
         self._items: dict[float, Slot] = {}  # the floats that left through `.item()`
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        with super().watching(), Escapes(self.note_escape, self._note_fast_path):
+        with super().watching(), Escapes(self.note_escape):
             yield
 
     def wrote_to(self, x: Tensor) -> bool:
@@ -90,9 +82,6 @@ class Recorder(RealRun):
         else:
             self._steers(self._mirror.of(x))
 
-    def _note_fast_path(self) -> None:
-        self.tape.has_fast_path = True
-
     def run(self, op: Op, args: Any, kwargs: dict[str, Any], occurrence: Occurrence) -> Any:
         schema = private.schema_of(op)
         if op is aten.lift_fresh.default and self.tape.escapes and has_storage(args[0]):
@@ -102,8 +91,6 @@ class Recorder(RealRun):
         call = OpCall(op, args, kwargs)
         shadows = self._shadows_before(call)
         result = super().run(op, args, kwargs, occurrence)
-        if self.own_types and not schema.written:
-            self._attention.note(schema.name, args, result)
         outs = tensors_in([call.arguments[name] for name in schema.outs])
         shadows |= {id(x): self._mirror.of(x, checked=False) for x in outs if has_storage(x)}
         made = [x for x in tensors_in(result) if has_storage(x) and not self._mirror.knows(x)]
@@ -179,11 +166,6 @@ class Recorder(RealRun):
         def shadow_of(x: Tensor) -> Tensor:
             return shadows.get(id(x), x)
 
-        args, kwargs = on_shadows(call, shadow_of)
-        if not kwargs and all(map(has_storage, call.read)):
-            in_attention = self._attention.model(call.op, call.args, args)
-            if in_attention is not None:
-                return in_attention, ""
         try:
             return self._modeller.run(call, shadow_of, result), ""
         except NoFloat64Form as reason:
@@ -194,7 +176,7 @@ class Recorder(RealRun):
             return None, ""
         if not schema.arguments:
             return None, unseen
-        self._is_opaque = True
+        self._is_opaque, (args, kwargs) = True, on_shadows(call, shadow_of)
         return self._modeller.hiding_writes(
             in_real_types(call), schema, Rule.UNKNOWN, args, kwargs, unseen=unseen
         ), ""

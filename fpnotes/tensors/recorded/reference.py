@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,23 +9,26 @@ import torch
 from torch import Tensor
 
 from fpnotes.numbers.items import plain
-from fpnotes.numbers.types import Array
-from fpnotes.tensors.allowance.evaluation import Evaluation, Extremes, Ranking, Result
-from fpnotes.tensors.allowance.operations import Precision, Rule
+from fpnotes.tensors.allowance.arrays import comparable
+from fpnotes.tensors.allowance.evaluation import Evaluation, Ranking, Result
+from fpnotes.tensors.allowance.operations import Rule, precision_for
+from fpnotes.tensors.allowance.overall import percent, relative
 from fpnotes.tensors.allowance.perturbations import Perturbation
 from fpnotes.tensors.recorded import dataflow
+from fpnotes.tensors.recorded.liberties import Liberties, liberties_in
 from fpnotes.tensors.recorded.modelling import PRECISION_OF
 from fpnotes.tensors.recorded.recording import Recorder, type_name
 from fpnotes.tensors.recorded.replaying import Plan, Replay
-from fpnotes.tensors.recorded.tape import Primitive, Store, as_reals, sample_of
-from fpnotes.tensors.shadow.real_run import RealRun, eagerly
-from fpnotes.tensors.tracked.reference import as_reference_gets
+from fpnotes.tensors.recorded.tape import Primitive, Store, sample_of
+from fpnotes.tensors.shadow.real_run import RealRun
+from fpnotes.tensors.shadow.views import as_reals
+from fpnotes.tensors.signatures import is_out_of_memory
 
 NOISE_ONLY = 1e4  # an error of so many times the result means that the right answer is zero
 MOST_TRIES = 8  # at casts that turn out not to be meant
 
 # Calls the reference afresh, inside the context that it is given.
-Call = Callable[[AbstractContextManager[Any]], Sequence[Tensor | float]]
+CallAgain = Callable[[AbstractContextManager[Any]], Sequence[Tensor | float]]
 
 
 class TorchEvaluation(Evaluation):
@@ -34,11 +36,14 @@ class TorchEvaluation(Evaluation):
         self,
         recorder: Recorder,
         results: Sequence[Tensor | float],
-        call: Call,
-        precision: Precision,
+        call: CallAgain,
+        compute: str | None,
+        has_f64: bool,
     ) -> None:
+        precision = precision_for(compute, has_f64)
         self.precision, self._call, self._wide = precision, call, recorder.wide
-        self._real = [as_numpy(x) for x in results]
+        self.is_strict = compute is not None
+        self.real = [_as_result(x) for x in results]
         self._result_types = [getattr(x, "dtype", torch.float32) for x in results]
         slots = [recorder.slot_of(x) for x in results]
         self._tape = tape = recorder.tape
@@ -48,7 +53,10 @@ class TorchEvaluation(Evaluation):
         rounded = dataflow.round_trips(tape)
         if self._wide is not None:
             rounded = {store for store, _ in dataflow.real_results(tape.steps) if store.is_cast}
-        self._plan = Plan(tape, steps, slots, precision, recorder.own_types, pinned, rounded)
+        liberties = Liberties() if self.is_strict else liberties_in(tape)
+        self._plan = Plan(
+            tape, steps, slots, precision, recorder.own_types, pinned, rounded, liberties
+        )
         self._other_decisions: dict[Store, Tensor] = {}
 
         values = self._values_with_meant_casts()
@@ -65,23 +73,20 @@ class TorchEvaluation(Evaluation):
             )
         self._describe()
 
-    def run(self, perturbation: Perturbation) -> list[Array] | None:
+    def run(self, perturbation: Perturbation) -> list[Tensor] | None:
         replay = Replay(self._plan, perturbation)
         self._other_decisions = replay.other_decisions
         try:
-            return [as_numpy(x) for x in replay.results()]
+            return [_as_result(x) for x in replay.results()]
         except (IndexError, RuntimeError) as error:
-            if isinstance(error, torch.OutOfMemoryError):
+            if is_out_of_memory(error):
                 raise
             return None  # An index went astray, or a matrix became singular.
 
-    def real_runs(self) -> list[list[Array]]:
-        if not self._plan.own_types or self._tape.overflow:
-            return []
-        unrecorded = self._called_again(eagerly()) if self._tape.has_fast_path else None
-        return [self._real, unrecorded] if unrecorded else [self._real]
+    def real_run(self) -> list[Tensor] | None:
+        return self.real if self._plan.own_types and not self._tape.overflow else None
 
-    def other_branch(self) -> list[Array] | None:
+    def other_branch(self) -> list[Tensor] | None:
         if not self._other_decisions or self._tape.overflow:
             return None
         decisions = {
@@ -101,14 +106,16 @@ class TorchEvaluation(Evaluation):
             ]
         inputs, worst = {given.dtype for given in self._tape.givens.values()}, 0.0
         for i in indices:
-            error = _relative_error(self._real[i], self.results[i].value)
+            error = _relative_error(
+                *(_spread_over(x) for x in (self.real[i], self.results[i].value))
+            )
             is_far = _far_off({*inputs, self._result_types[i]}) < error < NOISE_ONLY
             if is_far and not self.results[i].discontinuous:
                 worst = max(worst, error)
         if not worst:
             return []
         return [
-            f"beware: the reference itself is {100 * worst:.2g}% off, most of all by "
+            f"beware: the reference itself is {percent(worst)} off, most of all by "
             f"{self._least_accurate_op()}. A kernel that is as careless passes."
         ]
 
@@ -118,7 +125,7 @@ class TorchEvaluation(Evaluation):
         jumps: dict[str, float] = {}
         for store, sample in self._samples()[1].items():
             if store.op and store.sample is not None and store.dtype in PRECISION_OF:
-                error = _relative_error(plain(store.sample), plain(sample))
+                error = _relative_error(store.sample, sample)
                 before = max((errors.get(buffer, 0) for buffer in store.op.reads), default=0)
                 jumps[f"{store.op}, in {type_name(store.dtype)}"] = min(error, 1) - min(before, 1)
                 errors[store.target.buffer] = error
@@ -129,24 +136,25 @@ class TorchEvaluation(Evaluation):
         selections = [s for s, _ in dataflow.real_results(self._tape.steps) if s.ranked]
         selected = dataflow.behind_discontinuities(self._tape, set())[1] if selections else ()
         found = {}
-        for i, real in enumerate(self._real):
-            if real.dtype.kind not in "iu" or slots[i].buffer not in selected or not real.size:
+        for i, real in enumerate(self.real):
+            is_an_index = not real.is_floating_point() and real.dtype != torch.bool
+            if not is_an_index or slots[i].buffer not in selected or not real.numel():
                 continue
             for store in reversed(selections):
-                if store.ranked and np.array_equal(plain(store.decision).ravel(), real.ravel()):
+                if store.ranked and _are_equal(store.decision, real):
                     found[i] = Ranking(len(slots), store.ranked[1])
                     slots.append(store.ranked[0])
                     break
         return found
 
-    def _values_with_meant_casts(self) -> list[Array]:
+    def _values_with_meant_casts(self) -> list[Tensor]:
         """A narrowing cast is usually just noise. But in `x - x.half().float()` it is the meaning.
 
         There, float64 is unlike the real run, and becomes like it once the cast is really done.
         """
         suspects = dataflow.nearest_casts(self._tape)
         if not suspects or self._wide is not None:
-            return [as_numpy(x) for x in Replay(self._plan, Perturbation()).results()]
+            return [_as_result(x) for x in Replay(self._plan, Perturbation()).results()]
         (values, samples), rounded, tries = self._samples(), self._plan.rounded, 0
         for store, casts in suspects.items():
             new = casts - rounded
@@ -167,7 +175,7 @@ class TorchEvaluation(Evaluation):
         self._plan.rounded.clear()
         self._plan.rounded.update(casts)
 
-    def _samples(self) -> tuple[list[Array], dict[Store, Tensor]]:
+    def _samples(self) -> tuple[list[Tensor], dict[Store, Tensor]]:
         """The float64 results, and a sample of each real op's."""
         samples = {}
 
@@ -176,7 +184,7 @@ class TorchEvaluation(Evaluation):
                 samples[store] = sample_of(x)
 
         results = Replay(self._plan, Perturbation(), observe).results()
-        return [as_numpy(x) for x in results], samples
+        return [_as_result(x) for x in results], samples
 
     def _describe(self) -> None:
         steps = [step for step, _ in self._plan.steps]
@@ -190,21 +198,37 @@ class TorchEvaluation(Evaluation):
             max((int(np.prod(slot.shape)) for slot in step.results), default=0)
             for step in primitives
         ]
-        self.extremes = reduce(Extremes.joined, (given.extremes for given in givens), Extremes())
+        self._givens = givens
 
-    def _called_again(self, context: AbstractContextManager[Any]) -> list[Array] | None:
+    def float_inputs(self) -> list[tuple[Tensor, float]]:
+        return [
+            (given.values, torch.finfo(given.dtype).smallest_normal)
+            for given in self._givens
+            if given.dtype.is_floating_point and given.dtype.itemsize > 1
+        ]
+
+    def _called_again(self, context: AbstractContextManager[Any]) -> list[Tensor] | None:
         try:
-            results = [as_numpy(x) for x in self._call(context)]
-        except (ArithmeticError, AssertionError, IndexError, KeyError, RuntimeError, ValueError):
+            results = [_as_result(x) for x in self._call(context)]
+        except (ArithmeticError, AssertionError, LookupError, RuntimeError, ValueError) as error:
+            if is_out_of_memory(error):
+                raise
             return None
-        return results if [x.shape for x in results] == [x.shape for x in self._real] else None
+        return results if [x.shape for x in results] == [x.shape for x in self.real] else None
 
 
-def as_numpy(x: Tensor | float) -> Array:
-    """Floats in float64, and integers in int64. A complex number is a pair."""
-    if isinstance(x, float):
-        return np.array(x)
-    return np.array(as_reference_gets(plain(as_reals(x.detach()))))
+def _as_result(x: Tensor | float) -> Tensor:
+    """A complex number is a pair."""
+    return torch.tensor(x, dtype=torch.float64) if isinstance(x, float) else as_reals(x.detach())
+
+
+def _spread_over(x: Tensor) -> Tensor:
+    """A few thousand elements."""
+    return x.reshape(-1)[:: x.numel() // 4096 | 1]
+
+
+def _are_equal(indices: Tensor | None, result: Tensor) -> bool:
+    return indices is not None and torch.equal(indices.ravel().long(), result.ravel().long())
 
 
 def _far_off(types: set[torch.dtype]) -> float:
@@ -228,9 +252,6 @@ def _distance(store: Store, sample: Tensor) -> float:
     return float(((a - b).abs().sum() / torch.maximum(a.abs().sum(), b.abs().sum())).nan_to_num(0))
 
 
-def _relative_error(real: Array, exact: Array) -> float:
-    finite = np.isfinite(real) & np.isfinite(exact)
-    real, exact = real[finite].astype(float), exact[finite].astype(float)
-    # `np.linalg.norm` would wake the threads of NumPy's BLAS, which then slow torch's down.
-    size = np.square(exact).sum()
-    return float(np.sqrt(np.square(real - exact).sum() / size)) if size else 0.0
+def _relative_error(real: Tensor, exact: Tensor) -> float:
+    got, want = (plain(comparable(x)) for x in (real, exact))
+    return relative(got - want, want)

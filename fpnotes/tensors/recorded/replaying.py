@@ -8,21 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fpnotes.checking.calls.memory import whole_storage
+from fpnotes.checking.calls.walker import mapped
 from fpnotes.tensors.allowance.operations import PRECISIONS, SUMS, Operation, Precision, Rule
 from fpnotes.tensors.allowance.perturbations import Perturbation
 from fpnotes.tensors.recorded.dataflow import Step
+from fpnotes.tensors.recorded.liberties import Liberties
 from fpnotes.tensors.recorded.modelling import PRECISION_OF
-from fpnotes.tensors.recorded.tape import (
-    Primitive,
-    Slot,
-    Store,
-    Tape,
-    as_reals,
-    is_inexact,
-    mapped,
-    tensors_in,
-)
+from fpnotes.tensors.recorded.tape import Primitive, Store, Tape
 from fpnotes.tensors.shadow.float64 import widened
+from fpnotes.tensors.shadow.views import Slot, as_reals, is_inexact, tensors_in
 
 
 @dataclass
@@ -36,6 +31,7 @@ class Plan:
     own_types: bool  # each op is held to its real type, and otherwise to `precision`
     pinned: set[Store]  # decisions that stay as they were recorded
     rounded: set[Store]  # casts that are meant, and so are done
+    liberties: Liberties
 
 
 class Replay:
@@ -89,7 +85,7 @@ class Replay:
         return x
 
     def _primitive(self, step: Primitive) -> None:
-        tensors = [self._view(slot) for slot in step.reads]
+        tensors = self._operands(step)
         floats = [i for i, x in enumerate(tensors) if is_inexact(x) and x.itemsize > 1]
         operands = [as_reals(tensors[i]) for i in floats]
         precision = self.plan.precision
@@ -97,22 +93,38 @@ class Replay:
             precision = PRECISIONS["f32"]
         is_constant = all(slot.buffer in self._constant for slot in step.reads)
         is_constant &= not any(slot.buffer in self.plan.tape.overwritten for slot in step.results)
-        is_kept = is_constant and (step.rule is Rule.MOVE or step.rule in SUMS)
+        is_kept = is_constant and step.rule in SUMS
 
         def run(values: Sequence[Tensor]) -> list[Tensor]:
             if not is_kept or values is not operands:
                 return self._call(step, tensors, dict(zip(floats, values)), precision)
             if step.constant is None:
                 step.constant = self._call(step, tensors, {}, precision)
-            return step.constant
+            is_changed = self.perturbation.works_in_place
+            return [x.clone() for x in step.constant] if is_changed else step.constant
 
+        core = self.plan.liberties.cores.get(step)
         operation = Operation(
-            step.rule, precision, operands, run, step.axes, step.cache, step.terms
+            step.rule, precision, operands, run, step.axes, step.cache, step.terms, core
         )
         for slot, x in zip(step.results, self.perturbation.apply(operation)):
             self._replace(slot, x)
-            if is_kept and step.rule is Rule.MOVE:
+            if is_constant and step.rule is Rule.MOVE:
                 self._constant.add(slot.buffer)
+
+    def _operands(self, step: Primitive) -> list[Tensor]:
+        saved = self.plan.liberties.saved.get(step, {})
+        for buffer in saved.keys() & self._memory.keys():
+            x = whole_storage(self._memory[buffer])
+            if x.dtype == torch.float64:
+                self._memory[buffer] = self.perturbation.saved(x, saved[buffer])
+        recomputed = self.plan.liberties.recomputed.get(step, {})
+        return [
+            self.perturbation.recomputed(self._view(slot), recomputed[slot.buffer])
+            if slot.buffer in recomputed and slot.dtype == torch.float64
+            else self._view(slot)
+            for slot in step.reads
+        ]
 
     def _call(
         self,
@@ -148,7 +160,10 @@ class Replay:
         elif store in self.plan.rounded:
             x = widened(x.to(store.dtype))
         elif store.rounding and self.plan.own_types:
-            x = self.perturbation.stored(x, store.rounding)
+            is_own = store.source == store.target and 0 not in x.stride()
+            if self.perturbation.works_in_place:
+                self._constant.discard(store.target.buffer)
+                x = self.perturbation.stored(x if is_own else x.clone(), store.rounding)
         if self.observe and store.op:
             self.observe(store, x)
         if x is source and store.source == store.target:

@@ -4,7 +4,7 @@ Each storage of the real run has a numbered buffer, in float64 if it holds float
 slot: a strided view of a buffer. So views need no rules, and an op in place is a copy to a slot.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -12,29 +12,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from fpnotes.tensors.allowance.evaluation import Extremes
 from fpnotes.tensors.allowance.operations import Rounding, Rule
-from fpnotes.tensors.shadow.private import with_sign_bits
+from fpnotes.tensors.shadow.views import Slot, as_reals
 
 SAMPLED = 64  # elements of each real result are kept
-
-
-@dataclass(frozen=True)
-class Slot:
-    buffer: int
-    shape: tuple[int, ...]
-    stride: tuple[int, ...]
-    offset: int
-    dtype: torch.dtype
-    conjugated: bool = False
-    negated: bool = False
-
-    def within(self, memory: Tensor) -> Tensor:
-        """`memory` is any tensor on the buffer's storage."""
-        if memory.dtype != self.dtype:  # One of them is complex.
-            memory = whole_storage(memory, self.dtype)
-        view = memory.as_strided(self.shape, self.stride, self.offset)
-        return with_sign_bits(view, self.conjugated, self.negated)
 
 
 class Buffer(NamedTuple):
@@ -52,7 +33,6 @@ class Given:
 
     values: Tensor  # They may be narrower than the buffer, which saves memory.
     dtype: torch.dtype  # its real one
-    extremes: Extremes = Extremes()
     unseen: str = ""  # what made it, if that was hidden from us
 
 
@@ -71,6 +51,8 @@ class Primitive:
     rounds_constants: bool = False  # the Python floats among its arguments are operands
     axes: tuple[int, ...] = ()
     terms: int = 0
+    in_backward: bool = False
+    permits_tf32: bool = False  # torch's flags do, for this sum of products
     unseen: str = ""
     cache: dict[str, Any] = field(default_factory=dict)
     constant: list[Tensor] | None = None  # its results in any run whose noise does not reach it
@@ -116,7 +98,6 @@ class Tape:
     # From this step on, shapes or branches depend on this buffer.
     steering: list[tuple[int, int]] = field(default_factory=list)
     escapes: set[str] = field(default_factory=set)  # the ways in which floats left torch
-    has_fast_path: bool = False  # which torch does not take while a recording is made
     overflow: str = ""  # the first real op that made an infinity or a NaN, where float64 did not
 
     def given_values(self, buffer: int) -> Tensor:
@@ -124,44 +105,13 @@ class Tape:
         return self.givens[buffer].values.to(self.buffers[buffer].dtype)
 
 
-def whole_storage(x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
-    return torch.empty(0, dtype=dtype or x.dtype, device=x.device).set_(x.untyped_storage())
-
-
 def sample_of(x: Tensor) -> Tensor:
     """A few elements from all over `x`, in float64."""
     if x.numel() > SAMPLED:
-        x = x[_places(x.shape, x.device)]
+        # Older releases of torch cannot index fp8, but they can index its bits.
+        bits = x.view(torch.uint8) if x.itemsize == 1 else x
+        x = bits[_places(x.shape, x.device)].view(x.dtype)
     return as_reals(x).reshape(-1).to(torch.float64, copy=True)
-
-
-def as_reals(x: Tensor) -> Tensor:
-    return torch.view_as_real(x.resolve_conj()) if x.is_complex() else x.resolve_neg()
-
-
-def is_inexact(x: Tensor | Slot) -> bool:
-    return bool(x.dtype.is_floating_point or x.dtype.is_complex)
-
-
-def mapped(change: Callable[[Any], Any], x: Any) -> Any:
-    """An op's arguments or results, with each one changed."""
-    if isinstance(x, tuple | list):
-        return [mapped(change, item) for item in x]
-    if isinstance(x, dict):
-        return {key: mapped(change, item) for key, item in x.items()}
-    return change(x)
-
-
-def flattened(x: Any) -> Iterator[Any]:
-    if isinstance(x, tuple | list | dict):
-        for item in x.values() if isinstance(x, dict) else x:
-            yield from flattened(item)
-    else:
-        yield x
-
-
-def tensors_in(x: Any) -> list[Tensor]:
-    return [item for item in flattened(x) if isinstance(item, Tensor)]
 
 
 @lru_cache(maxsize=256)

@@ -6,7 +6,6 @@ out the results that are only bookkeeping. Importing this imports torch.
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
@@ -15,14 +14,13 @@ from torch import Tensor
 from fpnotes.tensors.shadow.rules import axes_of
 
 Arguments = dict[str, Any]
-Narrow = Callable[[Tensor], Tensor]  # stands for a rounding to the type that the real op works in
-Decomposition = Callable[[Arguments, Narrow], Any]
+Decomposition = Callable[[Arguments], Any]
 
 _FOR_A_TENSOR_OR_ITS_ROWS = 0, 1  # the values of `F.ScalingType.TensorWise` and `RowWise`
 
 
 def _scaled_addition(sign: int, scaled: str, other: str) -> Decomposition:
-    def decomposition(a: Arguments, narrow: Narrow) -> Any:
+    def decomposition(a: Arguments) -> Any:
         if a["alpha"] == 1:
             return NotImplemented
         return a[other] + a[scaled] * (sign * a["alpha"])
@@ -33,7 +31,7 @@ def _scaled_addition(sign: int, scaled: str, other: str) -> Decomposition:
 def _matmul(left: str, right: str, op: Any, adding: Any) -> Decomposition:
     """Takes the scales and the result's type off the op."""
 
-    def decomposition(a: Arguments, narrow: Narrow) -> Any:
+    def decomposition(a: Arguments) -> Any:
         alpha, beta = a.get("alpha", 1), a.get("beta", 1)
         if alpha == beta == 1 and "out_dtype" not in a:
             return NotImplemented
@@ -44,7 +42,7 @@ def _matmul(left: str, right: str, op: Any, adding: Any) -> Decomposition:
     return decomposition
 
 
-def _scaled_mm(a: Arguments, narrow: Narrow) -> Any:
+def _scaled_mm(a: Arguments) -> Any:
     left, right = a["self"].double(), a["mat2"].double()
     rows, columns = a["scale_a"], a["scale_b"]
     if rows.numel() not in (1, len(left)) or columns.numel() not in (1, right.shape[1]):
@@ -54,27 +52,27 @@ def _scaled_mm(a: Arguments, narrow: Narrow) -> Any:
     return result if a["scale_result"] is None else NotImplemented
 
 
-def _scaled_mm_v2(a: Arguments, narrow: Narrow) -> Any:
+def _scaled_mm_v2(a: Arguments) -> Any:
     """This is `F.scaled_mm`. It takes a list of scales for each operand, and a recipe for each."""
     recipes = [*a["recipe_a"], *a["recipe_b"]]
     is_plain = len(recipes) == 2 and all(x in _FOR_A_TENSOR_OR_ITS_ROWS for x in recipes)
     if not is_plain or [axis % 2 for axis in a["contraction_dim"]] not in ([], [1, 0]):
         return NotImplemented
     scales = {"scale_a": a["scale_a"][0], "scale_b": a["scale_b"][0], "scale_result": None}
-    return _scaled_mm(a | scales, narrow)
+    return _scaled_mm(a | scales)
 
 
 def _count(a: Arguments) -> int:
     return math.prod(a["self"].shape[axis] for axis in axes_of(a))
 
 
-def _mean(a: Arguments, narrow: Narrow) -> Tensor:
+def _mean(a: Arguments) -> Tensor:
     return a["self"].sum(axes_of(a), a.get("keepdim", False), dtype=a.get("dtype")) / _count(a)
 
 
-def _var(a: Arguments, narrow: Narrow) -> Tensor:
+def _var(a: Arguments) -> Tensor:
     """In two passes. torch's own decomposition leaves the variance as one op."""
-    centred = a["self"] - _mean(a | {"keepdim": True}, narrow)
+    centred = a["self"] - _mean(a | {"keepdim": True})
     correction = 1 if a["correction"] is None else a["correction"]
     return (centred * centred).sum(axes_of(a), a["keepdim"]) / max(_count(a) - correction, 0)
 
@@ -111,37 +109,37 @@ def _weights(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return weights, weights.sum(-1, keepdim=True).masked_fill(masked, 1), top
 
 
-def _attention(a: Arguments, narrow: Narrow) -> Any:
-    """Fused kernels round the weights, so that both products run in the type of the inputs."""
+def _attention(a: Arguments) -> Any:
     weights, total, top = _weights(_scores(a))
-    result = narrow(weights) @ _for_each_query_head(a["value"], a["query"]) / total
+    result = weights @ _for_each_query_head(a["value"], a["query"]) / total
     return result, (top + total.log()).squeeze(-1)
 
 
-def _attention_backward(a: Arguments, narrow: Narrow, as_fused: bool = True) -> Any:
-    query, incoming, scores = a["query"], a.get("grad_out", a.get("grad_out_")), _scores(a)
+def _attention_backward(a: Arguments) -> Any:
+    query, incoming = a["query"], a.get("grad_out", a.get("grad_out_"))
     key, value = (_for_each_query_head(a[name], query) for name in ("key", "value"))
-    terms, total, top = _weights(scores)
-    of_weights = incoming @ value.mT
-    if as_fused:  # Kernels start from what they saved: the logarithm of the sum, and the result.
-        weights = (scores - (top + total.log())).exp()
-        average = (incoming * a["out"]).sum(-1, keepdim=True)
-    else:
-        weights = terms / total
-        average = (weights * of_weights).sum(-1, keepdim=True)
-    of_scores = weights * (of_weights - average)
+    terms, total, _ = _weights(_scores(a))
+    weights = terms / total
+    of_scores = _softmax_backward(
+        {"grad_output": incoming @ value.mT, "output": weights, "dim": -1}
+    )
 
     def shared(gradient: Tensor) -> Tensor:
         return gradient.unflatten(-3, (a["key"].shape[-3], -1)).sum(-3)
 
-    rounded = narrow(of_scores)
-    of_query, of_key = rounded @ key * _scale(a), rounded.mT @ query * _scale(a)
-    return of_query, shared(of_key), shared(narrow(weights).mT @ incoming), of_scores
+    of_query, of_key = of_scores @ key * _scale(a), of_scores.mT @ query * _scale(a)
+    return of_query, shared(of_key), shared(weights.mT @ incoming), of_scores
+
+
+def _softmax_backward(a: Arguments) -> Tensor:
+    """torch's own form uses the incoming gradient once, and kernels use it twice."""
+    incoming, weights = a["grad_output"], a["output"]
+    return (weights * (incoming - (weights * incoming).sum(a["dim"], keepdim=True))).contiguous()
 
 
 def _as_flash(decomposition: Decomposition) -> Decomposition:
     """On a GPU, flash attention's causal mask lets the last query see every key."""
-    return lambda a, narrow: decomposition(a | {"from_lower_right": True}, narrow)
+    return lambda a: decomposition(a | {"from_lower_right": True})
 
 
 def _as_efficient(decomposition: Decomposition, sequences_in: int) -> Decomposition:
@@ -150,33 +148,20 @@ def _as_efficient(decomposition: Decomposition, sequences_in: int) -> Decomposit
     That also holds for so many of its results.
     """
 
-    def in_usual_terms(a: Arguments, narrow: Narrow) -> Any:
+    def in_usual_terms(a: Arguments) -> Any:
         if any(a.get(name) is not None for name in ("cu_seqlens_q", "seqlen_k", "window_size")):
             return NotImplemented
         names = a.keys() & {"query", "key", "value", "out", "grad_out_"}
         usual = a | {name: a[name].transpose(1, 2) for name in names}
         mask = a["custom_mask_type"]  # It is none, from the upper left, or from the lower right.
         usual |= {"attn_bias": a["bias"], "is_causal": mask > 0, "from_lower_right": mask == 2}
-        results = decomposition(usual, narrow)
+        results = decomposition(usual)
         return [x.transpose(1, 2) if i < sequences_in else x for i, x in enumerate(results)]
 
     return in_usual_terms
 
 
-def _attention_ops(backward: Decomposition) -> dict[str, Decomposition]:
-    table = {
-        "_scaled_dot_product_flash_attention": _as_flash(_attention),
-        "_scaled_dot_product_flash_attention_backward": _as_flash(backward),
-        "_efficient_attention_forward": _as_efficient(_attention, 1),
-        "_efficient_attention_backward": _as_efficient(backward, 3),
-    }
-    for kind in "flash_attention_for_cpu", "efficient_attention", "cudnn_attention":
-        table[f"_scaled_dot_product_{kind}"] = _attention
-        table[f"_scaled_dot_product_{kind}_backward"] = backward
-    return table
-
-
-def _lstm_layer(a: Arguments, narrow: Narrow) -> Any:
+def _lstm_layer(a: Arguments) -> Any:
     """torch fuses an LSTM only in narrow types, so in float64 it takes one apart itself."""
     weights = [a[f"weight{i}"] for i in range(4 if a["has_biases"] else 2)]
     states, hidden, cell = torch.lstm(
@@ -206,11 +191,16 @@ DECOMPOSITIONS: dict[str, Decomposition] = {
     "_scaled_mm_v2": _scaled_mm_v2,
     "mean": _mean,
     "var": _var,
-    "std": lambda a, narrow: _var(a, narrow).sqrt(),
-    "var_mean": lambda a, narrow: (_var(a, narrow), _mean(a, narrow)),
-    "std_mean": lambda a, narrow: (_var(a, narrow).sqrt(), _mean(a, narrow)),
+    "std": lambda a: _var(a).sqrt(),
+    "var_mean": lambda a: (_var(a), _mean(a)),
+    "std_mean": lambda a: (_var(a).sqrt(), _mean(a)),
     "mkldnn_rnn_layer": _lstm_layer,
-    **_attention_ops(_attention_backward),
+    "_softmax_backward_data": _softmax_backward,
+    "_scaled_dot_product_flash_attention": _as_flash(_attention),
+    "_scaled_dot_product_flash_attention_backward": _as_flash(_attention_backward),
+    "_efficient_attention_forward": _as_efficient(_attention, 1),
+    "_efficient_attention_backward": _as_efficient(_attention_backward, 3),
 }
-# For a check in one precision, which holds a kernel to the formula and not to torch's kernel.
-TEXTBOOK = DECOMPOSITIONS | _attention_ops(partial(_attention_backward, as_fused=False))
+for _kind in "flash_attention_for_cpu", "efficient_attention", "cudnn_attention":
+    DECOMPOSITIONS[f"_scaled_dot_product_{_kind}"] = _attention
+    DECOMPOSITIONS[f"_scaled_dot_product_{_kind}_backward"] = _attention_backward

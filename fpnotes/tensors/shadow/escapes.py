@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
@@ -19,24 +18,15 @@ _WAYS = {
 
 
 class Escapes(TorchFunctionMode):
-    """`on_escape` gets the tensor, the way, and whether other code now has its address.
+    """`on_escape` gets the tensor, the way, and whether other code now has its address."""
 
-    Under a function mode, `MultiheadAttention` leaves its fast path. `on_attention` is told of it.
-    """
-
-    def __init__(
-        self,
-        on_escape: Callable[[Tensor, str, bool], None],
-        on_attention: Callable[[], None] = lambda: None,
-    ) -> None:
+    def __init__(self, on_escape: Callable[[Tensor, str, bool], None]) -> None:
         super().__init__()
-        self.on_escape, self.on_attention = on_escape, on_attention
+        self.on_escape = on_escape
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if function is torch.nn.functional.multi_head_attention_forward:
-            self.on_attention()
         if function in _WAYS:
             with private.unobserved():
                 self.on_escape(args[0], _WAYS[function], function is not Tensor.tolist)

@@ -6,12 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fpnotes.tensors.recorded.tape import is_inexact, mapped, tensors_in
+from fpnotes.checking.calls.memory import has_storage
+from fpnotes.checking.calls.walker import mapped
 from fpnotes.tensors.shadow import private
-from fpnotes.tensors.shadow.decompositions import DECOMPOSITIONS, Decomposition
+from fpnotes.tensors.shadow.decompositions import DECOMPOSITIONS
 from fpnotes.tensors.shadow.op_call import OpCall
-from fpnotes.tensors.shadow.private import Op, Schema, has_storage
+from fpnotes.tensors.shadow.private import Op, Schema
 from fpnotes.tensors.shadow.rules import UNINITIALIZED, is_fused, rule_of
+from fpnotes.tensors.shadow.views import is_inexact, tensors_in
 from fpnotes.tensors.signatures import is_out_of_memory
 
 # Floats of 8 bits or fewer stay as they are: a conversion to one is a quantizer's, and is meant.
@@ -33,9 +35,8 @@ class NoFloat64Form(NotSeen):
 class Float64(private.DispatchMode):
     """It takes an op apart only where it must. A subclass may go further, and note each part."""
 
-    def __init__(self, decompositions: dict[str, Decomposition] = DECOMPOSITIONS) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._decompositions = decompositions
         self.open: list[Op] = []  # the ops that are being taken apart
 
     def run(self, call: OpCall, shadow_of: Callable[[Tensor], Tensor], result: Any = None) -> Any:
@@ -84,10 +85,6 @@ class Float64(private.DispatchMode):
     def copy(self, target: Tensor, source: Tensor) -> None:
         target.copy_(source)
 
-    def narrow(self, x: Tensor) -> Tensor:
-        """It marks where a fused kernel rounds to the type that it works in."""
-        return x
-
     def _in_parts(self, op: Op, schema: Schema, args: Any, kwargs: dict[str, Any]) -> Any:
         """The op's result by way of simpler ops, or `NotImplemented`."""
         if op in self.open:
@@ -110,9 +107,9 @@ class Float64(private.DispatchMode):
             self.open.pop()
 
     def _decomposition(self, op: Op, schema: Schema, args: Any, kwargs: Any) -> Any:
-        own = self._decompositions.get(schema.name)
+        own = DECOMPOSITIONS.get(schema.name)
         if own:
-            return lambda *args, **kwargs: own(schema.bound(args, kwargs), self.narrow)
+            return lambda *args, **kwargs: own(schema.bound(args, kwargs))
         takes_floats = any(map(is_inexact, tensors_in([args, kwargs])))
         has_rule = rule_of(schema.name, {}) or schema.name in UNINITIALIZED
         if has_rule or not (takes_floats or schema.name in ("linspace", "logspace")):
@@ -185,6 +182,7 @@ def _with_wide_types(schema: Schema, args: Any, kwargs: Any) -> tuple[Any, dict[
 
     args, kwargs = list(map(wide, args)), {name: wide(x) for name, x in kwargs.items()}
     if "half_to_float" in schema.arguments[: len(args)]:
+        args = [*args]
         args[schema.arguments.index("half_to_float")] = False
     return args, kwargs
 

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fpnotes.tensors.recorded.tape import tensors_in
 from fpnotes.tensors.shadow.private import Op, schema_of
+from fpnotes.tensors.shadow.views import tensors_in
 
 
 class OpCall:

@@ -137,21 +137,9 @@ def decomposition(op: Op) -> Callable[..., Any] | None:
     return op.impl_aten if op.namespace == "prims" else decomposition_table.get(op)
 
 
-def has_storage(x: Tensor) -> bool:
-    """Is it an ordinary tensor, whose elements lie in a storage by strides?"""
-    is_special = x.is_nested or x.is_quantized or x.is_meta or x._is_zerotensor()
-    return x.layout == torch.strided and not is_special
-
-
 def storage_key(x: Tensor) -> StorageWeakRef:
     """It is the same for all views of one storage, and does not keep that alive."""
     return StorageWeakRef(x.untyped_storage())
-
-
-def with_sign_bits(x: Tensor, conjugated: bool, negated: bool) -> Tensor:
-    """A view that reads as conjugated or negated."""
-    x = x.conj() if conjugated else x
-    return torch._neg_view(x) if negated else x
 
 
 @contextmanager
@@ -161,13 +149,26 @@ def unobserved() -> Iterator[None]:
         yield
 
 
-def gradients(
-    results: Sequence[Tensor], incoming: Sequence[Tensor], inputs: Sequence[Tensor]
-) -> Sequence[Tensor | None]:
-    """As `torch.autograd.grad`, which would switch a function mode off for the backward pass."""
-    return torch.autograd.graph._engine_run_backward(
-        tuple(results), tuple(incoming), False, False, tuple(inputs), True, accumulate_grad=False
+def run_backward(results: Sequence[Tensor], incoming: Sequence[Tensor], keeps_graph: bool) -> None:
+    """As `torch.autograd.backward`, which would switch a function mode off for the pass."""
+    torch.autograd.graph._engine_run_backward(
+        tuple(results), tuple(incoming), keeps_graph, False, (), True, accumulate_grad=True
     )
+
+
+def permits_tf32(device: torch.device, is_a_convolution: bool) -> bool:
+    """Do torch's flags let a matmul or a convolution in f32 use tf32?
+
+    `set_float32_matmul_precision` speaks for every device, and cuDNN's flag only for a GPU.
+    """
+    backends = torch.backends
+    if not hasattr(backends, "fp32_precision"):  # Once these are set, the older flags raise.
+        in_cudnn = device.type == "cuda" and backends.cudnn.allow_tf32
+        return bool(in_cudnn if is_a_convolution else backends.cuda.matmul.allow_tf32)
+    if not is_a_convolution:
+        return bool(backends.cuda.matmul.fp32_precision == "tf32")
+    library = backends.cudnn if device.type == "cuda" else backends.mkldnn
+    return bool(library.conv.fp32_precision == "tf32")
 
 
 def newest_node_number() -> int:
@@ -189,11 +190,6 @@ def called_module(frame: FrameType) -> torch.nn.Module | None:
 
 def is_of_a_parameter(x: Tensor) -> bool:
     return isinstance(x if x._base is None else x._base, torch.nn.Parameter)
-
-
-def module_tables(module: torch.nn.Module) -> list[dict[str, Any]]:
-    """The dicts in which a module keeps what a call may replace."""
-    return [vars(module), module._parameters, module._buffers]
 
 
 def uncompiled_name(name: str) -> str:

@@ -12,12 +12,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fpnotes.tensors.recorded.tape import mapped, tensors_in
+from fpnotes.checking.calls.walker import mapped
 from fpnotes.tensors.shadow import private
 from fpnotes.tensors.shadow.float64 import WIDE
 from fpnotes.tensors.shadow.lines import Frames
 from fpnotes.tensors.shadow.private import Op
 from fpnotes.tensors.shadow.rules import CASTS
+from fpnotes.tensors.shadow.views import tensors_in
 from fpnotes.tensors.signatures import is_out_of_memory
 
 Occurrence = tuple[Op, int]  # an op, and how often it had run before

@@ -45,8 +45,9 @@ RULES = rules_by_name(
         Rule.POWER: "pow",
         Rule.REDUCTION: "sum nansum cumsum",
         Rule.MATMUL: "mm bmm mv dot vdot addmm baddbmm addmv",
+        Rule.CONTRACTION: "addbmm convolution _convolution convolution_backward",
         Rule.SUM: """
-            addbmm trace convolution _convolution convolution_backward bincount index_add
+            trace bincount index_add
             scatter_add embedding_dense_backward col2im unfold_backward avg_pool2d avg_pool3d
             _adaptive_avg_pool2d _adaptive_avg_pool3d avg_pool2d_backward avg_pool3d_backward
             _adaptive_avg_pool2d_backward _adaptive_avg_pool3d_backward

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-from fpnotes.tensors.recorded.tape import Slot, whole_storage
+from fpnotes.checking.calls.memory import has_storage, whole_storage
 from fpnotes.tensors.shadow.float64 import wide_type, widened
-from fpnotes.tensors.shadow.private import has_storage
+from fpnotes.tensors.shadow.views import Slot
 
 Item = TypeVar("Item")
 

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from fpnotes.checking.calls.walker import mapped
 from fpnotes.numbers.rounding import narrow, round_to
 from fpnotes.numbers.types import F32, F64, Array, FloatType, NumberType, number_type
-from fpnotes.tensors.allowance.operations import DISCONTINUOUS, Operation, Rule
-from fpnotes.tensors.tracked.rules import MULTIPLYING, REDUCING, RULES
+from fpnotes.tensors.allowance.liberties import tensor_core
+from fpnotes.tensors.allowance.operations import DISCONTINUOUS, SUMS_OF_PRODUCTS, Operation, Rule
+from fpnotes.tensors.tracked.rules import REDUCING, RULES
 from fpnotes.tensors.tracked.run import Run, active_run
 
 
@@ -129,7 +131,7 @@ def tracked(x: Any) -> Any:
     if isinstance(x, np.generic) or type(x) in (np.ndarray, TrackedArray, _Scalar):
         kind = TrackedArray if np.ndim(np.asarray(x)) else _Scalar
         return x if type(x) is kind else np.asarray(x).view(kind)
-    return _mapped(tracked, x) if isinstance(x, tuple | list) else x
+    return mapped(tracked, x) if isinstance(x, tuple | list) else x
 
 
 def convertible(x: Array, type: NumberType) -> Array:
@@ -151,7 +153,8 @@ def _apply(
 ) -> Any:
     """Call `function` as the active run's perturbation has it."""
     run, operands = _run(), list[Array]()
-    takes_integers = name in MULTIPLYING and any(_is_float(x.dtype) for x in _arrays(args))
+    # Integer factors count as floats, since their signs make a sum cancel too.
+    takes_integers = rule in SUMS_OF_PRODUCTS and any(_is_float(x.dtype) for x in _arrays(args))
 
     def take(x: Any) -> Any:
         if not isinstance(x, float | np.ndarray | np.generic):
@@ -168,26 +171,36 @@ def _apply(
         operands.append(array)
         return _Operand(len(operands) - 1)
 
-    template = _mapped(take, [list(args), list(_widened(kwargs).values())])
+    template = mapped(take, [list(args), list(_widened(kwargs).values())])
     latest: Any = None
 
     def call(operands: Sequence[Array]) -> list[Any]:
         nonlocal latest
-        args, values = _mapped(lambda x: operands[x] if isinstance(x, _Operand) else x, template)
+        args, values = mapped(lambda x: operands[x] if isinstance(x, _Operand) else x, template)
         latest = function(*args, **dict(zip(kwargs, values)))
-        return [np.asarray(x) if isinstance(x, np.generic) else x for x in _items(latest)]
+        return [_owned(x, operands) for x in _items(latest)]
 
     if rule is Rule.MATMUL and not _is_plain_matmul(operands):
-        rule = Rule.SUM
+        rule = Rule.CONTRACTION
     if rule is Rule.SELECTION and _is_stable(kwargs):
         rule = Rule.DISCONTINUITY
     key = len(run.op_sizes), name, tuple(x.shape for x in operands)
     cache = run.caches.setdefault(key, {})
-    results = run.perturbation.apply(Operation(rule, run.precision, operands, call, axes, cache))
+    operation = Operation(rule, run.precision, operands, call, axes, cache)
+    if rule in SUMS_OF_PRODUCTS and run.precision.bits <= 24:
+        operation.core = tensor_core(list(map(run.origin_of, operands)))
+    results = run.perturbation.apply(operation)
     _note(run, name, rule, bool(operands), _arrays(results))
     if isinstance(latest, tuple | list):
         return tracked(getattr(latest, "_make", type(latest))(results))
     return tracked(results[0])
+
+
+def _owned(x: Any, operands: Sequence[Array]) -> Any:
+    """Noise is added in place, so a result may be no view of an operand."""
+    if isinstance(x, np.ndarray) and x.base is None and not any(x is y for y in operands):
+        return x
+    return np.array(x) if isinstance(x, np.ndarray | np.generic) else x
 
 
 def _note(run: Run, name: str, rule: Rule, takes_floats: bool, results: list[Array]) -> None:
@@ -208,7 +221,7 @@ def _note_untracked(values: Any) -> None:
         if is_plain and _is_float(np.asarray(x).dtype):
             _run().untracked.append(np.array(x, float))
 
-    _mapped(note, values)
+    mapped(note, values)
 
 
 def _ufunc_rule(ufunc: Any, method: str, first: Any, axis: Any) -> tuple[Rule, tuple[int, ...]]:
@@ -268,13 +281,6 @@ def _run() -> Run:
 
 class _Operand(int):
     """Stands, among an op's arguments, for the operand of this number."""
-
-
-def _mapped(change: Callable[[Any], Any], x: Any) -> Any:
-    """`x` changed, or else its items, however deep in tuples and lists."""
-    if not isinstance(x, tuple | list):
-        return change(x)
-    return getattr(x, "_make", type(x))([_mapped(change, item) for item in x])
 
 
 def _items(result: Any) -> Sequence[Any]:

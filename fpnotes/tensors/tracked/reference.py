@@ -9,8 +9,10 @@ import numpy as np
 from fpnotes.checking.calling import Inputs
 from fpnotes.numbers.arrays import as_array, type_of, widen
 from fpnotes.numbers.types import F64, Array, FloatType
-from fpnotes.tensors.allowance.evaluation import Evaluation, Extremes, Result, extremes_of
-from fpnotes.tensors.allowance.operations import DISCONTINUOUS, Operation, Precision, Values
+from fpnotes.tensors.allowance.arrays import Values
+from fpnotes.tensors.allowance.evaluation import Evaluation, Result
+from fpnotes.tensors.allowance.liberties import Origin, of_a_type
+from fpnotes.tensors.allowance.operations import DISCONTINUOUS, Operation, precision_for
 from fpnotes.tensors.allowance.perturbations import Perturbation
 from fpnotes.tensors.allowance.sums import hidden_roundoffs
 from fpnotes.tensors.tracked.array import TrackedArray, tracked
@@ -30,17 +32,20 @@ class NumpyEvaluation(Evaluation):
         self,
         function: Callable[[list[Any]], Sequence[Any]],
         inputs: Inputs,
-        precision: Precision,
+        compute: str | None,
         hides_ops: bool | None = None,
     ) -> None:
-        self.function, self.precision = function, precision
+        types = [type_of(x) for x in inputs]
+        self.function, self.is_strict = function, compute is not None
+        self.precision = precision_for(compute, F64 in types)
         self.inputs = [as_reference_gets(x) for x in inputs]
-        self._types: list[FloatType] = []
-        self.extremes = Extremes()
-        for x, type in zip(self.inputs, map(type_of, inputs)):
-            if isinstance(type, FloatType):
-                self._types.append(type)
-                self.extremes = self.extremes.joined(extremes_of(x, type.smallest_normal))
+        self._types = [type for type in types if isinstance(type, FloatType)]
+        self._origins = [
+            of_a_type(type.dtype.name, type.width)
+            if type in self._types and not compute
+            else Origin()
+            for type in types
+        ]
         self._caches: dict[Any, dict[str, Any]] = {}
         self.hides_ops = False
         self._values, plain = self._call(Perturbation())
@@ -53,6 +58,10 @@ class NumpyEvaluation(Evaluation):
             for value, discontinuous in zip(self._values, self._discontinuous(plain))
         ]
 
+    def float_inputs(self) -> list[tuple[Array, float]]:
+        floats = [x for x in self.inputs if x.dtype == float]
+        return [(x, type.smallest_normal) for x, type in zip(floats, self._types)]
+
     def run(self, perturbation: Perturbation) -> list[Array] | None:
         try:
             values, _ = self._call(perturbation)
@@ -63,15 +72,16 @@ class NumpyEvaluation(Evaluation):
     def _call(self, perturbation: Perturbation) -> tuple[list[Array], Run]:
         run = Run(perturbation, self.precision, self._types, self._caches)
 
-        def argument(x: Array) -> Any:
+        def argument(x: Array, origin: Origin) -> Any:
             if x.dtype == float:
                 x = self._with_hidden_ops(perturbation.input(x), perturbation)
                 x = perturbation.loaded(x, self.precision)
-            return tracked(np.array(x))
+            run.inputs.append((own := np.array(x), origin))
+            return tracked(own)
 
         token = active_run.set(run)
         try:
-            results = self.function([argument(x) for x in self.inputs])
+            results = self.function(list(map(argument, self.inputs, self._origins)))
         finally:
             active_run.reset(token)
         values = []

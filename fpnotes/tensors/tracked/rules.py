@@ -30,15 +30,10 @@ RULES = rules_by_name(
         Rule.LOG2: "log2",
         Rule.POWER: "power float_power",
         Rule.MATMUL: "matmul dot",
-        Rule.SUM: """
-            vecdot matvec vecmat vdot inner einsum tensordot trace convolve correlate bincount""",
+        Rule.CONTRACTION: "vecdot matvec vecmat vdot inner einsum tensordot convolve correlate",
+        Rule.SUM: "trace bincount",
     }
 )
 
 # For a ufunc's `reduce`, `accumulate`, `reduceat` and `at`. Any other loses as a product does.
 REDUCING = {"add": Rule.SUM, "logaddexp": Rule.LOG_SUM, "logaddexp2": Rule.LOG_SUM}
-
-# Their integer operands count as floats: the signs of such a factor make a sum cancel too.
-MULTIPLYING = frozenset(
-    "matmul dot vecdot matvec vecmat vdot inner einsum tensordot convolve correlate".split()  # noqa: SIM905
-)
