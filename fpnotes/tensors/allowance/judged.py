@@ -30,13 +30,12 @@ from fpnotes.tensors.allowance.arrays import (
     positions,
     zeros,
 )
-from fpnotes.tensors.allowance.overall import QUARTER, Excess, Sample, too_large
+from fpnotes.tensors.allowance.overall import ENOUGH, QUARTER, Excess, Sample, too_large
 
 CURABLE = Kind.value | Kind.flush | Kind.infinity  # what more noisy runs may clear
 MOST_ROUNDING = 0.05  # A result that is further off than this has another fault.
 TAIL_BITS = 24  # Among 2^24 elements, one may reach twice its allowance.
 MOST_IN_A_SLICE = 0.5  # of the root mean square of the errors over their allowances
-LONG_SLICE = 32  # elements; a shorter row or column is not judged as a whole
 
 
 class Element(NamedTuple):
@@ -202,7 +201,7 @@ class Judged:
         for means, length in (columns, len(scores)), (rows, scores.shape[1]):
             # One rounding may move a whole row, so the worst of many rows has a long tail too.
             rms, most = float(means.max()) ** 0.5, MOST_IN_A_SLICE * _tail_of(count(means))
-            if length >= LONG_SLICE and rms > most:
+            if length >= ENOUGH and rms > most:
                 wrong = xp.broadcast_to(means > most**2, scores.shape)
                 where = where_they_lie(wrong.reshape(self.allowance.shape))
                 return too_large(rms, most, where)

@@ -17,6 +17,7 @@ from fpnotes.tensors.allowance.allowance import MARGIN, Band
 MOST_RMS = 0.22  # of the errors over their allowances; a sound kernel has about half of it
 MOST_LEAN = 0.3  # in ULPs, between the 0 of rounding and the 0.5 of truncating
 CHANCE = 3  # so many standard errors are put down to chance
+ENOUGH = 32  # elements; fewer are judged only one by one
 QUARTER = 0.25  # A result that could be this far off is not judged at all.
 FLOAT64_NOISE = 2.0**-27  # What float64 leaves of a cancellation, beside what f32 leaves.
 
@@ -54,7 +55,8 @@ class Sample:
         real = [self._scores(moves[self.kept]) for moves in self.band.real_moves]
         rms, most = _rms(scores), max([MOST_RMS, *(1.5 * _rms(x) for x in real)])
         if rms > most:
-            most *= 1 + CHANCE / self._independent(np.ones(scores.shape)) ** 0.5
+            independent = self._independent(np.ones(scores.shape))
+            most = most * (1 + CHANCE / independent**0.5) if independent >= ENOUGH else 1
         if rms > most:
             return too_large(rms, most)
         return self._lean(scores, real) if self.band.type.width == 16 else None
