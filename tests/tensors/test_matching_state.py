@@ -407,3 +407,99 @@ def test_the_text_and_the_map_name_the_same_rows():
     ax = caught.value.report.plot()
     wrong = np.flatnonzero((ax.images[0].get_array() > 1).any(1))
     assert [ax.yaxis.get_major_formatter()(row) for row in wrong[[0, -1]]] == ["[1, 0]", "[1, 11]"]
+
+
+class Shared:
+    cache = torch.zeros(64)
+
+    def store(self, k, scale):
+        Shared.cache += k * scale
+
+    def __call__(self, k, scale=1):
+        self.store(k, scale)
+        return k * 2
+
+
+def test_a_cache_in_a_class():
+    fp.assert_matches(Shared(), Shared(), X[0])
+    assert "Shared.cache, after the call" in failure(lambda k: Shared()(k, 2), Shared(), X[0])
+    assert not Shared.cache.any()
+
+
+def test_a_write_to_a_tensor_that_cannot_be_found_is_refused():
+    def reference(k):
+        sys.modules[__name__].Shared.cache.add_(k * 0)
+        return k * 2
+
+    with pytest.raises(
+        ValueError, match="the tensor that add at test_.* writes to cannot be judged"
+    ):
+        fp.assert_matches(lambda k: k * 2, reference, X[0])
+
+
+@pytest.mark.parametrize("new", [lambda k: {"keys": [k * 3]}, len], ids=["tensor", "number"])
+def test_what_is_added_to_an_empty_argument(new):
+    def reference(k, cache, scale=1):
+        cache["layers"].append(new(k.repeat(scale)))
+        return k * 2
+
+    args = X[0], {"layers": []}
+    fp.assert_matches(reference, reference, args)
+    failure(lambda k, cache: k * 2, reference, args)
+    with pytest.raises(AssertionError, match="after the call"):
+        fp.assert_matches(lambda *a: reference(*a, 2), reference, args)
+    failure(reference, lambda k, cache: k * 2, args, kind="overwrite")
+
+
+def test_a_position_beside_a_cache():
+    def decoder(step):
+        keys, position = torch.zeros(4, 64), 0
+
+        def decode(k):
+            nonlocal position
+            keys[position] = k
+            position += step
+            return k * 2
+
+        return decode
+
+    fp.assert_matches(decoder(1), decoder(1), X[0])
+    assert "position, after the call" in failure(decoder(0), decoder(1), X[0])
+
+
+def test_a_table_that_only_the_reference_keeps():
+    class Rotary(nn.Module):
+        def __init__(self, keeps):
+            super().__init__()
+            self.keeps, self.table, self.calls = keeps, None, 0
+
+        def forward(self, x):
+            table = torch.arange(64).cos()
+            self.table = table if self.keeps else None
+            return x * table
+
+    fp.assert_matches(Rotary(False), Rotary(True), X)
+    failure(lambda x: x * torch.arange(64).sin(), Rotary(True), X)
+
+
+def test_layers_that_each_side_closes_over_under_other_names():
+    first, second = seeded(lambda: [nn.Linear(64, 64) for _ in range(2)])
+    up, down = copy.deepcopy([first, second])
+    fp.assert_matches(lambda x: down(up(x)), lambda x: second(first(x)), X, backward=True)
+    wrong = lambda x: down(Scaled.apply(up(x)))  # noqa: E731
+    assert "first.weight" in failure(wrong, lambda x: second(first(x)), X, backward=True)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("convert", [torch.jit.script, lambda module: torch.jit.trace(module, X)])
+def test_torchscript(convert):
+    layer = seeded(nn.Linear, 64, 4)
+    fp.assert_matches(convert(copy.deepcopy(layer)), layer, X, backward=True)
+    failure(convert(nn.Linear(64, 4)), layer, X)
+
+
+def test_a_masked_array_is_refused():
+    with pytest.raises(TypeError, match="x has a mask"):
+        fp.assert_matches(
+            lambda x: x.data.mean(), lambda x: x.mean(), np.ma.masked_less(X.numpy(), 0)
+        )

@@ -297,3 +297,70 @@ def test_weights_are_not_kept_in_float64():
     counts, before = [], large_in_float64()
     fp.assert_matches(model, model, torch.arange(5))
     assert max(counts) <= before
+
+
+def by_expert(x, w, ends):
+    parts = x.tensor_split(ends[:-1].tolist())
+    return torch.cat([part.float() @ weight.float() for part, weight in zip(parts, w)])
+
+
+def has_op(name):
+    return pytest.mark.skipif(not hasattr(aten, name), reason=f"this torch has no {name}")
+
+
+ENDS = torch.tensor([8, 8, 40, 48], dtype=torch.int32)
+
+
+@pytest.mark.new_torch
+@pytest.mark.skipif(not hasattr(F, "grouped_mm"), reason="this torch has no grouped_mm")
+def test_a_matmul_for_each_expert():
+    def reference(x, w, ends):
+        return F.grouped_mm(x, w, offs=ends)
+
+    args = randn(48, 32), randn(4, 32, 16, seed=1), ENDS
+    report = fp.assert_matches(lambda *a: by_expert(*a).to(bf16), reference, args, backward=True)
+    assert is_all_seen(report) and is_all_seen(fp.diagnose(reference, args, backward=True))
+    failure(lambda x, w, ends: by_expert(x, w, ends - 1).to(bf16), reference, args)
+    failure(lambda *a: (by_expert(*a) * 1.02).to(bf16), reference, args)
+
+
+@pytest.mark.new_torch
+@has_op("_scaled_grouped_mm")
+def test_a_scaled_matmul_for_each_expert(stand_in):
+    def scaled(x, w, rows, columns, ends, *_, **__):
+        return by_expert(x.float() * rows[:, None], w.float() * columns[:, None], ends).to(bf16)
+
+    def reference(*args):
+        return aten._scaled_grouped_mm(*args, out_dtype=bf16)
+
+    stand_in("_scaled_grouped_mm", scaled)
+    scales = randn(48, dtype=f32), randn(4, 16, dtype=f32)
+    args = randn(48, 32, dtype=f8), randn(4, 32, 16, dtype=f8, seed=1), *scales, ENDS
+    report = fp.assert_matches(scaled, reference, args)
+    assert is_all_seen(report) and "beware" not in repr(report)
+    failure(lambda *a: scaled(*a) * 1.03, reference, args)
+
+
+@pytest.mark.parametrize("window", [None, 5])
+def test_flash_attention_on_packed_sequences(window, stand_in):
+    starts = torch.tensor([0, 7, 24], dtype=torch.int32)
+
+    def one_by_one(q, k, v, ends=(7,)):
+        results = []
+        for parts in zip(*(x.float().transpose(0, 1).tensor_split(ends, 1) for x in (q, k, v))):
+            seen = torch.ones(parts[0].shape[1], parts[0].shape[1]).tril().triu(-(window or 99))
+            results.append(F.scaled_dot_product_attention(*parts, seen > 0))
+        return torch.cat(results, 1).transpose(0, 1).to(q.dtype)
+
+    def flash(q, k, v, *_, **__):
+        return one_by_one(q, k, v), torch.zeros(2, 24), *(torch.empty(0) for _ in range(3))
+
+    def reference(*args):
+        options = starts, starts, 17, 17, 0.0, True, False
+        return aten._flash_attention_forward(*args, *options, window_size_left=window)[0]
+
+    stand_in("_flash_attention_forward", flash)
+    args = [randn(24, 2, 16, seed=i) for i in range(3)]
+    report = fp.assert_matches(one_by_one, reference, args)
+    assert is_all_seen(report) and "beware" not in repr(report)
+    failure(partial(one_by_one, ends=(8,)), reference, args)

@@ -30,6 +30,7 @@ class Outcome:
     given: Arguments  # the copies that the function got
     seconds: float
     before: dict[str, Any] = field(default_factory=dict)  # the arguments and the state
+    held: dict[str, Any] = field(default_factory=dict)  # the state itself, and no copy of it
     written: dict[str, Any] = field(default_factory=dict)  # what of those changed, as it is now
     written_beside: list[str] = field(default_factory=list)  # arguments whose guards changed
     reused: list[str] = field(default_factory=list)  # results of the call before, which changed
@@ -65,9 +66,13 @@ class Guarded:
             self._after_the_call(outcome)
             with self._unobserved():
                 before = self.state.before | self._without_state(arguments)
-                now = self.state.now() | self._without_state(own)
+                given = self._without_state(own)
+                now = self.state.now() | given
                 changed = [path for path in before | now if self._differs(path, now, before)]
-            outcome.before |= before
+                # Beside no cache, a counter that a function closes over is only a log.
+                if not any(is_array(now.get(p)) for p in changed if p not in given):
+                    changed = [path for path in changed if path not in self.state.logs]
+            outcome.before, outcome.held = outcome.before | before, self.state.live
             outcome.written |= {path: self._kept(now.get(path)) for path in changed}
         outcome.written_beside = [
             path
@@ -127,10 +132,11 @@ class Guarded:
 
     def _differs(self, path: str, now: dict[str, Any], before: dict[str, Any]) -> bool:
         new, old = now.get(path), before.get(path)
+        if getattr(new, "is_deleted", lambda: False)():
+            return False  # A JAX function has used up its own copy.
         if is_array(new) or is_array(old):
             return not is_same(new, old)
-        is_a_value = is_plain_value(new) and is_plain_value(old) and path in before
-        return is_a_value and path not in self.state.logs and not is_same(new, old)
+        return is_plain_value(new) and is_plain_value(old) and not is_same(new, old)
 
     def _surroundings(self, arguments: Arguments) -> AbstractContextManager[Any]:
         return nullcontext()

@@ -56,7 +56,10 @@ def is_ordinary(x: Any) -> bool:
     if not is_tensor(x):
         return type(x) is np.ndarray and x.size > 0
     torch = sys.modules["torch"]
-    return type(x) in (torch.Tensor, torch.nn.Parameter) and has_storage(x) and x.numel() > 0
+    has_own_ops = type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    return (
+        not has_own_ops and not torch.nn.parameter.is_lazy(x) and has_storage(x) and x.numel() > 0
+    )
 
 
 def has_storage(x: Any) -> bool:
@@ -116,16 +119,20 @@ def stored(x: Any) -> Any:
 
 
 def frozen(x: Any) -> Any:
-    """A copy that no later write changes. Other libraries' arrays cannot be written to."""
+    """A copy that no later write changes. A JAX function may use up the array that it is given."""
     if is_tensor(x):
         return x.detach().clone()
-    return x.copy("K") if isinstance(x, np.ndarray) else x
+    if isinstance(x, np.ndarray):
+        return x.copy("K")
+    return x.copy() if hasattr(x, "dtype") and hasattr(x, "copy") else x
 
 
 def dense(x: Any) -> Any:
     """An ordinary tensor, in place of a sparse or a nested one."""
     if not is_tensor(x) or has_storage(x):
         return x
+    if x.is_quantized:
+        return x.dequantize()
     return x.to_padded_tensor(0) if x.is_nested else x.to_dense()
 
 

@@ -1,7 +1,7 @@
 """What a function holds beside its arguments: modules, tensors, caches, hooks and generators.
 
 It runs on these as they are, and not on copies, so that compiled code and hooks keep working.
-Whatever a call changes in them is put back afterwards.
+What a call changes in them can be put back afterwards.
 """
 
 import inspect
@@ -21,6 +21,7 @@ from fpnotes.checking.calls.walker import (
     MODULE_TABLES,
     Arguments,
     Node,
+    has_variables,
     is_array,
     is_generator,
     is_module,
@@ -56,18 +57,18 @@ class State:
         self.before = {path: copier(x) if is_array(x) else x for path, x in self.live.items()}
         self.in_modules = {id(x) for _, x, holders in nodes if any(map(is_module, holders))}
         with_arrays = {id(y) for _, x, holders in nodes if is_array(x) for y in (x, *holders)}
-        self.logs: set[str] = set()
+        self.logs: set[str] = set()  # the paths of what holds no array, and lies in no module
+        self._function, self._with_arrays = function, with_arrays
         self._undo: list[Undo] = []
         self._undo_logs: list[Undo] = []
         self._rewind = [] if function is None else [_rewinding(np.random), _rewinding(random)]
         for path, x, holders in nodes:
-            # These lie between it and the variable by which a function reaches it.
-            around = [x, *takewhile(lambda y: not inspect.isfunction(y), reversed(holders))]
-            is_kept = any(id(y) in with_arrays or is_module(y) or y is function for y in around)
+            is_kept = self._is_kept(x, holders)
             if is_generator(x):
                 self._rewind.append(_rewinding(x))
-            elif inspect.isfunction(x):
-                for value, undo in _variables(x):
+            elif has_variables(x):
+                for _, value, assign in variables_of(x):
+                    undo = partial(assign, value)
                     (self._undo if id(value) in with_arrays else self._undo_logs).append(undo)
             elif is_array(x):
                 self._undo.append(_of_an_array(x, self.before[path]))
@@ -78,7 +79,11 @@ class State:
 
     def now(self) -> dict[str, Any]:
         """All that the function holds, by its path. A call may have put new things there."""
-        return {path: x for path, x, _ in self._nodes()}
+        return {
+            path: x
+            for path, x, holders in self._nodes()
+            if path in self.live or is_array(x) or self._is_kept(x, holders)
+        }
 
     def rewind_generators(self) -> None:
         for rewind in self._rewind:
@@ -89,24 +94,24 @@ class State:
             undo()
         self.rewind_generators()
 
+    def _is_kept(self, x: Any, holders: tuple[Any, ...]) -> bool:
+        """Otherwise it counts as a log."""
+        # These lie between it and the variable by which a function reaches it.
+        around = [x, *takewhile(lambda y: not has_variables(y), reversed(holders))]
+        return any(
+            id(y) in self._with_arrays or is_module(y) or y is self._function for y in around
+        )
+
     def _nodes(self, ends: Callable[[Any], bool] = lambda x: False) -> Iterator[Node]:
         """Each thing once, under the first path that leads to it."""
         seen: dict[int, Any] = {}
         paths: set[str] = set()
         for name, root in self._roots:
-            is_new = True
-
-            def stops(x: Any) -> bool:
-                return not is_new or ends(x)  # noqa: B023
-
-            for path, x, holders in walk(root, name, stops):
-                is_new = is_plain_value(x) or id(x) not in seen
-                if is_new:
-                    seen[id(x)] = x
-                    while path in paths:  # Two functions may each have a variable of one name.
-                        path += "'"
-                    paths.add(path)
-                    yield Node(path, x, holders)
+            for path, x, holders in walk(root, name, ends, seen):
+                while path in paths:  # Two functions may each have a variable of one name.
+                    path += "'"
+                paths.add(path)
+                yield Node(path, x, holders)
 
 
 def _rewinding(generator: Any) -> Undo:
@@ -118,20 +123,10 @@ def _rewinding(generator: Any) -> Undo:
     return partial(generator.set_state, generator.get_state())
 
 
-def _variables(function: Any) -> Iterator[tuple[Any, Undo]]:
-    """A function may assign to a variable that it declares `nonlocal` or `global`."""
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
-    for name, value in variables_of(function).items():
-        if name in cells:
-            yield value, partial(setattr, cells[name], "cell_contents", value)
-        else:
-            yield value, partial(function.__globals__.__setitem__, name, value)
-
-
 def _of_a_container(x: Any) -> Iterator[Undo]:
     if isinstance(x, type) or inspect.ismodule(x) or isinstance(x, dict) and "__builtins__" in x:
         return
-    tables = [vars(x)[name] for name in MODULE_TABLES] if is_module(x) else []
+    tables = [getattr(x, name) for name in MODULE_TABLES] if is_module(x) else []
     for table in x, getattr(x, "__dict__", None), *tables:
         if isinstance(table, dict | list | deque | set):
             yield partial(_refill, table, _contents(table))
@@ -167,7 +162,11 @@ def _of_a_tensor(x: Any, saved: Any) -> Undo:
     hooks, attributes = _contents(x._backward_hooks or {}), _contents(vars(x))
 
     def undo() -> None:
-        if not has_same_bits(x, saved):
+        has_moved = is_ordinary(saved) and (x.data_ptr(), x.stride()) != (
+            alias.data_ptr(),
+            alias.stride(),
+        )
+        if has_moved or not has_same_bits(x, saved):
             with sys.modules["torch"].inference_mode(x.is_inference()):
                 if is_ordinary(saved):
                     memory_of(alias)[: len(memory_of(saved))] = memory_of(saved)

@@ -7,7 +7,7 @@ import numbers
 import random
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum
 from functools import cache, partial
@@ -20,12 +20,12 @@ import numpy as np
 from fpnotes.numbers.items import is_tensor
 from fpnotes.numbers.types import number_type
 
-# What their functions and objects keep is their own affair, such as a cache of compiled code.
-LIBRARIES = {"fpnotes", "jax", "jaxlib", "numpy", "torch", "triton", *sys.stdlib_module_names}
-DEEPEST_CALL = 3  # Functions that call functions are followed so far.
+LIBRARIES = {"fpnotes", "jax", "numpy", "torch", "triton", *sys.stdlib_module_names}
+DEEPEST_CALL = 6  # Functions and classes that use others are followed so far.
 CONTAINERS = Mapping, list, tuple, deque, set, frozenset
 LABELS = np.dtype, slice, range, PurePath
 TORCH_LABELS = "dtype", "device", "layout", "memory_format"
+WRAPPED = "__self__", "__func__", "__wrapped__", "fget", "_init_fn"  # The last is a custom op's.
 MODULE_TABLES = "_parameters", "_buffers", "_modules"
 
 
@@ -33,6 +33,12 @@ class Node(NamedTuple):
     path: str
     value: Any
     holders: tuple[Any, ...]  # what it lies in, from the outside in
+
+
+class Variable(NamedTuple):
+    name: str
+    value: Any
+    assign: Callable[[Any], None]
 
 
 class Arguments(NamedTuple):
@@ -61,18 +67,28 @@ class Arguments(NamedTuple):
 
 
 def walk(
-    x: Any, path: str, ends: Callable[[Any], bool], holders: tuple[Any, ...] = ()
+    x: Any,
+    path: str,
+    ends: Callable[[Any], bool],
+    seen: dict[int, Any] | None = None,
+    holders: tuple[Any, ...] = (),
 ) -> Iterator[Node]:
-    """`x` and all that lies in it. It does not look inside a value for which `ends` is true."""
-    if any(x is holder for holder in holders):
+    """`x` and all that lies in it. It does not look inside a value for which `ends` is true.
+
+    With `seen`, a thing that several paths lead to comes only once.
+    """
+    if is_plain_value(x):
+        yield Node(path, x, holders)
         return
+    if id(x) in (map(id, holders) if seen is None else seen):
+        return
+    if seen is not None:
+        seen[id(x)] = x
     yield Node(path, x, holders)
-    if is_plain_value(x) or ends(x):
-        return
-    if inspect.isfunction(x) and sum(map(inspect.isfunction, holders)) >= DEEPEST_CALL:
-        return
-    for inner_path, item in _children(x, path):
-        yield from walk(item, inner_path, ends, (*holders, x))
+    is_too_far = has_variables(x) and sum(map(has_variables, holders)) >= DEEPEST_CALL
+    if not ends(x) and not is_too_far:
+        for inner_path, item in _children(x, path):
+            yield from walk(item, inner_path, ends, seen, (*holders, x))
 
 
 def results_in(returned: Any) -> dict[str, Any]:
@@ -81,10 +97,16 @@ def results_in(returned: Any) -> dict[str, Any]:
     for path, x, _ in walk(returned, "result", lambda x: is_array(x) or callable(x)):
         if is_array(x) or is_plain_value(x):
             found[path] = x
-        elif callable(x):
-            if any(is_array(inner.value) for inner in walk(x, path, is_array)):
+            if getattr(x, "is_nested", False):  # Its elements are compared with padding.
+                found[f"the lengths in {path}"] = str([tuple(part.shape) for part in x.unbind()])
+        elif callable(x) and not isinstance(x, type):
+            if any(is_array(inner.value) for inner in walk(x, path, is_array, {})):
                 raise unknown(path, x)
-        elif not isinstance(x, CONTAINERS) and not hasattr(x, "__dict__") and not slots_of(x):
+        elif (
+            not isinstance(x, (type, *CONTAINERS))
+            and not hasattr(x, "__dict__")
+            and not slots_of(x)
+        ):
             # Nothing in it shows. It is harmless only if it is a mere label, as a dtype is.
             if not isinstance(x, LABELS) and type(x).__name__ not in TORCH_LABELS:
                 raise unknown(path, x)
@@ -160,19 +182,52 @@ def slots_of(x: Any) -> dict[str, Any]:
     return {name: getattr(x, name) for name in _slot_names(kind) if hasattr(x, name)}
 
 
-def variables_of(function: Any) -> dict[str, Any]:
-    """What a function reads from its module and from enclosing functions."""
-    code, namespace = function.__code__, function.__globals__
-    found = {name: namespace[name] for name in _global_names(code) if name in namespace}
-    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
+def has_variables(x: Any) -> bool:
+    """Is it a function or a class of the user's?"""
+    if inspect.isfunction(x):
+        return not _is_a_library(x.__globals__.get("__name__", ""))
+    return isinstance(x, type) and not _is_a_library(x.__module__)
+
+
+def variables_of(x: Any) -> Iterator[Variable]:
+    """A class's attributes, or what a function reads from enclosing functions and from modules."""
+    if isinstance(x, type):
+        for name, value in vars(x).items():
+            if name == "__call__" or not name.startswith(("__", "_abc_")):
+                path = f"{x.__name__}.{name}"
+                yield Variable(path, value, partial(_set_in_class, x, name))
+        return
+    code, namespace = x.__code__, x.__globals__
+    for name, cell in zip(code.co_freevars, x.__closure__ or ()):
         with suppress(ValueError):  # The variable has no value yet.
-            found[name] = cell.cell_contents
-    return found
+            yield from _with_attributes(
+                Variable(name, cell.cell_contents, partial(setattr, cell, "cell_contents")), code
+            )
+    for name in _names_in(code, "LOAD_GLOBAL", "STORE_GLOBAL"):
+        if name in namespace:
+            variable = Variable(name, namespace[name], partial(namespace.__setitem__, name))
+            yield from _with_attributes(variable, code)
+
+
+def _with_attributes(variable: Variable, code: CodeType) -> Iterator[Variable]:
+    """If it is a module of the user's, then those of its attributes that the code names."""
+    yield variable
+    module = variable.value
+    if isinstance(module, ModuleType) and not _is_a_library(module.__name__):
+        for name in _names_in(code, "LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR"):
+            if name in vars(module):
+                path = f"{variable.name}.{name}"
+                yield Variable(path, vars(module)[name], partial(setattr, module, name))
+
+
+def _set_in_class(kind: type, name: str, value: Any) -> None:
+    if vars(kind).get(name) is not value:  # Some classes refuse any assignment.
+        setattr(kind, name, value)
 
 
 def _children(x: Any, path: str) -> list[tuple[str, Any]]:
     """A list is like a tuple, and an object's fields are like a dict's."""
-    if isinstance(x, type | ModuleType) or is_generator(x):
+    if isinstance(x, ModuleType) or is_generator(x):
         return []
     if is_tensor(x):
         return _of_a_tensor(x, path)
@@ -180,7 +235,7 @@ def _children(x: Any, path: str) -> list[tuple[str, Any]]:
         if getattr(x.dtype, "hasobject", False):
             raise TypeError(f"{path} is an array of objects: give its items in a list")
         return []
-    if callable(x):
+    if callable(x) or isinstance(x, classmethod | property):
         return _of_a_callable(x, path)
     fields = getattr(x, "__dict__", {}) | slots_of(x)
     items: list[tuple[Any, Any]]
@@ -188,10 +243,10 @@ def _children(x: Any, path: str) -> list[tuple[str, Any]]:
         items = [] if "__builtins__" in x else list(x.items())  # That is a whole namespace.
     elif isinstance(x, CONTAINERS):
         items = list(enumerate(x))
-    elif not fields and _hides_arrays(x):
+    elif not fields and isinstance(x, Iterable) and _hides_arrays(x):
         raise unknown(path, x)
     else:
-        return [(_field(path, name), value) for name, value in fields.items()]
+        return [*((_field(path, name), value) for name, value in fields.items()), *_class_of(x)]
     # A Hugging Face output is a dict whose items are also its attributes.
     listed = {id(item) for _, item in items}
     items += [(k, v) for k, v in fields.items() if id(v) not in listed and not is_plain_value(v)]
@@ -209,30 +264,42 @@ def _of_a_tensor(x: Any, path: str) -> list[tuple[str, Any]]:
 
 
 def _of_a_callable(x: Any, path: str) -> list[tuple[str, Any]]:
-    """A function's variables go by their own names."""
+    """Variables go by their own names."""
     if is_module(x):
-        fields = {name: value for table in MODULE_TABLES for name, value in vars(x)[table].items()}
+        tables = [getattr(x, name).items() for name in MODULE_TABLES]
+        fields = {name: value for table in tables for name, value in table}
         fields |= {name: value for name, value in vars(x).items() if name not in MODULE_TABLES}
         # `torch.compile` wraps a module, and its parameters have to keep their names.
         paths = [path if n == "_orig_mod" else f"{path}.{n}".removeprefix(".") for n in fields]
-        return [*zip(paths, fields.values()), (_field(path, "forward"), type(x).forward)]
-    if inspect.ismethod(x):
-        return [(path, x.__self__), (path, x.__func__)]
+        return [*zip(paths, fields.values()), *_class_of(x)]
     if isinstance(x, partial):
         numbered = [(f"{path} argument {i}".strip(), value) for i, value in enumerate(x.args)]
         return [(path, x.func), *numbered, *x.keywords.items()]
-    found = [(path, x.__wrapped__)] if "__wrapped__" in getattr(x, "__dict__", ()) else []
-    if inspect.isfunction(x):
-        if _is_of_a_library(x.__globals__.get("__name__", "")):
-            return found
+    if has_variables(x):
+        found = [(name, value) for name, value, _ in variables_of(x)]
+        if isinstance(x, type):
+            return [*found, *((base.__name__, base) for base in x.__bases__)]
         names = x.__code__.co_varnames[: x.__code__.co_argcount]
-        defaults = dict(zip(reversed(names), reversed(x.__defaults__ or ())))
-        return [*found, *(variables_of(x) | defaults | (x.__kwdefaults__ or {})).items()]
-    if _is_of_a_library(type(x).__module__):
-        owner = getattr(x, "__self__", None) if inspect.isbuiltin(x) else None
-        return found if owner is None else [(path, owner)]
-    fields = getattr(x, "__dict__", {}) | slots_of(x) | {"__call__": type(x).__call__}
-    return [(_field(path, name), value) for name, value in fields.items()]
+        defaults = zip(reversed(names), reversed(x.__defaults__ or ()))
+        return [*found, *defaults, *(x.__kwdefaults__ or {}).items(), *vars(x).items()]
+    if isinstance(x, type):
+        return []
+    if has_variables(type(x)):
+        fields = getattr(x, "__dict__", {}) | slots_of(x)
+        return [*((_field(path, name), value) for name, value in fields.items()), *_class_of(x)]
+    # It is a library's, but it may be a method of the user's object, or wrap the user's function.
+    inner = [
+        inspect.getattr_static(x, name, None) is not None and getattr(x, name) for name in WRAPPED
+    ]
+    return [
+        (path, item)
+        for item in inner
+        if callable(item) or hasattr(item, "__dict__") or isinstance(item, CONTAINERS)
+    ]
+
+
+def _class_of(x: Any) -> list[tuple[str, Any]]:
+    return [(type(x).__name__, type(x))] if has_variables(type(x)) else []
 
 
 def _field(path: str, name: str) -> str:
@@ -243,8 +310,12 @@ def _is_a_name(key: Any) -> bool:
     return all(map(_is_a_name, key)) if isinstance(key, tuple) else is_plain_value(key)
 
 
-def _is_of_a_library(module: str) -> bool:
-    return module.partition(".")[0] in LIBRARIES
+@cache
+def _is_a_library(module: str) -> bool:
+    """What its functions and classes keep is their own affair, such as a cache of compiled code."""
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    is_installed = {"site-packages", "dist-packages"} & set(PurePath(file).parts)
+    return bool(is_installed) or str(module).partition(".")[0] in LIBRARIES
 
 
 def _hides_arrays(x: Any, steps: int = 4) -> bool:
@@ -269,8 +340,8 @@ def _slot_names(kind: type) -> list[str]:
 
 
 @cache
-def _global_names(code: CodeType) -> list[str]:
-    steps = dis.get_instructions(code)
-    names = [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "STORE_GLOBAL")]
+def _names_in(code: CodeType, *instructions: str) -> list[str]:
+    names = [step.argval for step in dis.get_instructions(code) if step.opname in instructions]
     inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    return names + [name for constant in inner for name in _global_names(constant)]
+    names += [name for constant in inner for name in _names_in(constant, *instructions)]
+    return list(dict.fromkeys(names))

@@ -17,15 +17,14 @@ from fpnotes.tensors.allowance.allowance import MARGIN, Allowance, Band, Codes, 
 from fpnotes.tensors.allowance.arrays import Values, comparable, holds_floats
 from fpnotes.tensors.allowance.evaluation import Evaluation
 from fpnotes.tensors.allowance.judged import CURABLE, Judged
-from fpnotes.tensors.allowance.noise import ROUNDED, RUNS, Noise
+from fpnotes.tensors.allowance.noise import FIRST_RUNS, RUNS, Noise
 from fpnotes.tensors.allowance.perturbations import Flush, Substitute, Underflow
 
 LEAST_RUNS = 2  # to tell how far rounding moves a result
-EVERY_KIND = RUNS.index(ROUNDED) + 1  # After so many runs, the rest only repeat them.
-HOPELESS = (
-    8,
-    16,
-)  # No later run makes up for errors this far past their allowance in so many places.
+EVERY_KIND = len(FIRST_RUNS)  # After so many runs, the rest only repeat them.
+# By then, later runs seldom double an allowance, and hardly ever widen it sixteenfold. So they
+# cannot clear errors of these scores, in this share of the elements and in at least so many.
+HOPELESS = (2, 1 / 8, 64), (16, 1e-5, 1)
 IN_PLACE_OF_NAN = 77.7, -33.3, 0.3
 
 
@@ -73,20 +72,18 @@ class Comparison:
             judged, runs = Judged(allowance, got, poison, waived, if_flushed), self._runs[jumps]
             if judged.faults and not self._has_looked_closer:
                 self._look_closer()
-            elif (
-                not judged.faults & curable
-                or runs == len(RUNS)
-                or runs >= EVERY_KIND
-                and not jumps
-                and _is_hopeless(judged)
-            ):
+            elif not judged.faults & curable or runs == len(RUNS):
                 return judged
+            elif runs and not jumps and _is_hopeless(judged):
+                if runs >= EVERY_KIND:
+                    return judged
+                runs = EVERY_KIND // 2
             # Judging costs as much as a run, so each round doubles the runs.
             runs = min(max(2 * runs, LEAST_RUNS), len(RUNS))
             del judged
 
     def _run_again(self, jumps: bool) -> None:
-        noise = Noise(self._runs[jumps], jumps, self.counts)
+        noise = Noise(self._runs[jumps], jumps, self.counts, self.evaluation.is_strict)
         self._runs[jumps] += 1
         self.on_run(self._runs[jumps])
         for allowance, outcome in zip(self.allowances, self.evaluation.run(noise) or ()):
@@ -176,5 +173,9 @@ class Comparison:
 
 
 def _is_hopeless(judged: Judged) -> bool:
-    score, places = HOPELESS
-    return int((judged.scores > score).sum()) >= places
+    excess = judged.sample and judged.sample.excess()
+    return bool(excess and excess.times > HOPELESS[0][0]) or any(
+        module_of(judged.scores).count_nonzero(judged.scores > score)
+        >= max(share * judged.allowance.size, fewest)
+        for score, share, fewest in HOPELESS
+    )

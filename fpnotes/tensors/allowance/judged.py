@@ -15,7 +15,7 @@ from fpnotes.checking.places import EVERYWHERE, where_they_lie
 from fpnotes.checking.tally import present
 from fpnotes.numbers.arrays import widen
 from fpnotes.numbers.environment import ieee_arithmetic
-from fpnotes.numbers.items import module_of, plain
+from fpnotes.numbers.items import module_of
 from fpnotes.numbers.text import decimal
 from fpnotes.numbers.types import Array, FloatType
 from fpnotes.tensors.allowance.allowance import Allowance, Band, Codes
@@ -93,7 +93,8 @@ class Judged:
 
     @cached_property
     def free(self) -> int:
-        return 0 if self.allowance.free is None else int(self.allowance.free.sum())
+        free = self.allowance.free
+        return 0 if free is None else int(module_of(free).count_nonzero(free))
 
     @cached_property
     def sample(self) -> Sample | None:
@@ -153,29 +154,25 @@ class Judged:
     def _judge_doubts(self, got: Values, if_flushed: Callable[[], Values]) -> None:
         """Only what the sieve cannot name goes to the judge, on the host."""
         allowance, scores, xp = self.allowance, self.scores, module_of(self.scores)
-        kinds = zeros(scores, "uint8")
+        kinds = self._kinds = zeros(scores, "uint8")
+        if allowance.free is not None:
+            scores[allowance.free] = 0
         if isinstance(allowance, Band):
             for score, x, value, kind in blocks(scores, got, allowance.value, kinds):
                 if not score.max() < np.inf:
                     _settle_specials(score, cast(x, "float64"), value)
                 if score.max() > 1 and if_flushed() is None:
-                    kind[(score > 1) & _are_ordinary(score, x, value, allowance.type)] = int(
-                        Kind.value
-                    )
-        for_the_judge = (scores > 1) & (kinds == 0)
-        if allowance.free is not None:
-            for_the_judge &= ~allowance.free
-            kinds[allowance.free] = scores[allowance.free] = 0
-        if for_the_judge.any():
-            for (at,) in blocks(positions(for_the_judge)):
-                found = self._kinds_at(at, if_flushed)
-                kinds.reshape(-1)[at] = cast(beside(scores, found), "uint8")
-                scores.reshape(-1)[at[beside(scores, found == 0)]] = 0
-        if self.tail > 1 and kinds.any():
-            kinds[(scores <= self.tail) & (kinds == int(Kind.value))] = 0
-        self._kinds = kinds
-        for kind in present(plain(xp.unique(kinds[kinds != 0]))) if kinds.any() else ():
-            self.counts[kind] = int(self.where(kind).sum())
+                    ordinary = _are_ordinary(score, x, value, allowance.type)
+                    kind += cast(ordinary & (score > 1), "uint8") * int(Kind.value)
+        possible, unnamed = Kind.value, positions((scores > 1) & (kinds == 0))
+        for (at,) in blocks(unnamed) if len(unnamed) else ():
+            found = self._kinds_at(at, if_flushed)
+            kinds.reshape(-1)[at] = cast(beside(scores, found), "uint8")
+            scores.reshape(-1)[at[beside(scores, found == 0)]] = 0
+            possible |= present(found)
+        kinds *= (scores > self.tail) | (kinds != int(Kind.value))
+        counts = {kind: int(xp.count_nonzero(self.where(kind))) for kind in possible}
+        self.counts = {kind: count for kind, count in counts.items() if count}
 
     def _kinds_at(self, at: Values, if_flushed: Callable[[], Values]) -> Array:
         def flushed() -> Any:

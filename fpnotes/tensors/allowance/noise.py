@@ -10,8 +10,10 @@ from fpnotes.numbers.items import is_tensor, module_of
 from fpnotes.numbers.summation import MOST_TERMS, finite
 from fpnotes.tensors.allowance.arrays import Values, beside, block_size, blocks, cast, copied, count
 from fpnotes.tensors.allowance.exactness import MAY_BE_EXACT, is_exact
+from fpnotes.tensors.allowance.liberties import SHIFTED_EXPONENT
 from fpnotes.tensors.allowance.operations import (
     SUMS,
+    MeasuredLoss,
     Operation,
     Precision,
     Rounding,
@@ -39,10 +41,8 @@ TRIPLED, TRIPLED_ALIKE = KindOfRun(gain=3), KindOfRun(gain=3, is_alike=True)
 LAST_WINS = KindOfRun(gain=3, last_wins=True)
 
 # The runs, in their order. A kernel that passes after some would pass after all.
-RUNS = (
-    *(QUICK, QUICK, PLAIN, LAST_WINS, ALIKE, TRIPLED, ROUNDED, TRIPLED_ALIKE),
-    *(PLAIN, TRIPLED, ALIKE, TRIPLED, PLAIN, TRIPLED_ALIKE) * 4,
-)
+FIRST_RUNS = QUICK, QUICK, PLAIN, LAST_WINS, ALIKE, TRIPLED, ROUNDED, TRIPLED_ALIKE
+RUNS = FIRST_RUNS + (PLAIN, TRIPLED, ALIKE, TRIPLED, PLAIN, TRIPLED_ALIKE) * 4
 
 _ARITHMETIC = {Rule.ADDITION, Rule.MULTIPLICATION, Rule.DIVISION}
 _FLOAT64_RANGE = {Rule.EXPONENTIAL: 700, Rule.EXP2: 1000}
@@ -53,14 +53,14 @@ _HAIR = 2.0**-32  # far less than any rounding that we imitate, and far more tha
 class Noise(Perturbation):
     """Run `number` of `RUNS`. With `keep_exact`, ops that are exact stay so.
 
-    `is_exact` explains `counts`.
+    `is_exact` explains `counts`. A strict run grants a kernel no liberties.
     """
 
     works_in_place = True
 
-    def __init__(self, number: int, keep_exact: bool, counts: bool) -> None:
+    def __init__(self, number: int, keep_exact: bool, counts: bool, is_strict: bool) -> None:
         self.kind = PLAIN if keep_exact and RUNS[number].is_quick else RUNS[number]
-        self.keep_exact, self.counts = keep_exact, counts
+        self.keep_exact, self.counts, self.is_strict = keep_exact, counts, is_strict
         self.nan_end = int(self.kind.gain > 1)
         self._random = np.random.default_rng(number)
         self._tables: dict[Any, Values] = {}
@@ -87,12 +87,11 @@ class Noise(Perturbation):
     def stored(self, x: Values, rounding: Rounding) -> Values:
         type, where = rounding.to, rounding.where
         if self.kind.rounds:
-            return rounded(x, type.bits, 2 * type.underflow) if type else x
+            return _really_rounded(x, type.bits, 2 * type.underflow) if type else x
         if rounding.excess and not self.kind.is_quick:
-            excess = rounding.excess(x)
-            x = self._moved(
-                x, lambda _, excess: excess, excess if where is None else excess * where
-            )
+            of_row, of_column, share = rounding.excess
+            of_row = of_row if where is None else of_row * where
+            x = self._moved(x, MeasuredLoss.reach, of_row, of_column, share)
         if not type:
             return x
 
@@ -166,6 +165,8 @@ class Noise(Perturbation):
         if rule in SUMS:
             terms = terms_in(operation, x)
             return self._rounding(x, precision, roundoff * min(terms, MOST_TERMS**2 / terms) ** 0.5)
+        if rule in _FLOAT64_RANGE and not self.is_strict:
+            return self._rounding(x, precision, SHIFTED_EXPONENT * roundoff)
         if rule in (Rule.PRODUCT, Rule.LOG_SUM):
             # A scan has as many results as terms, and its last result takes in a whole axis.
             terms = count(operands[0]) // count(x)
@@ -182,7 +183,7 @@ class Noise(Perturbation):
         exact. So does adding a zero, as a mask does.
         """
         if self.kind.rounds:
-            return rounded(x, precision.bits)
+            return _really_rounded(x, precision.bits)
 
         def reach(x: Values, *terms: Values) -> Values:
             size, changed = abs(x), x == x
@@ -224,7 +225,7 @@ class Noise(Perturbation):
     ) -> Values:
         """Moves `x` by two roundoffs, what underflow loses, this `share` of it, and `more`."""
         if self.kind.rounds:
-            return rounded(x, precision.bits)
+            return _really_rounded(x, precision.bits)
         if self.kind.is_quick:
             return self._scaled(x, 2.0 ** (1 - precision.bits) + share)
 
@@ -260,6 +261,13 @@ class Noise(Perturbation):
             table = self._tables[block.device] = _table_for(block)
         start = int(self._random.integers(len(table) - size + 1))
         return table[start : start + size].reshape(block.shape)
+
+
+def _really_rounded(x: Values, bits: int, smallest: float = 0) -> Values:
+    """In place."""
+    for (block,) in blocks(x):
+        block[...] = rounded(block, bits, smallest)
+    return x
 
 
 def _hashed(x: Values, odd: int) -> Values:

@@ -94,11 +94,23 @@ class Operation:
     core: TensorCore | None = None
 
 
+class MeasuredLoss(NamedTuple):
+    """The lesser of an amount, which is a product of two factors, and a share of each element."""
+
+    of_row: Values
+    of_column: Values
+    share: Values
+
+    @staticmethod
+    def reach(x: Values, of_row: Values, of_column: Values, share: Values) -> Values:
+        return module_of(x).fmin(abs(x) * share, of_row * of_column)
+
+
 class Rounding(NamedTuple):
     """What a real op loses beyond the rule for its kind."""
 
     to: Precision | None  # the type of its result, unless the rule covers that
-    excess: Callable[[Values], Values] | None = None  # what more it was measured to lose
+    excess: MeasuredLoss | None = None  # what more it was measured to lose
     where: Values = None  # if it changes only some elements
 
 
@@ -120,5 +132,5 @@ def holds(precision: Precision, x: Values) -> Values:
 def rounded(x: Values, bits: int, smallest: float = 0) -> Values:
     """To so many significant bits, and to a multiple of `smallest`. Nothing overflows."""
     xp = module_of(x)
-    spacing = (binade(x) * 2.0 ** (1 - bits)).clip(min=max(smallest, 2.0**-1022))
-    return xp.where(xp.isfinite(x), xp.round(x / spacing) * spacing, x)
+    spacing = (binade(x) * 2.0 ** (1 - bits)).clip(max(smallest, 2.0**-1022), 2.0**1000)
+    return xp.round(x / spacing) * spacing

@@ -25,12 +25,13 @@ FLOAT64_NOISE = 2.0**-27  # What float64 leaves of a cancellation, beside what f
 class Excess(NamedTuple):
     meaning: str
     line: str  # the figure and its limit
+    times: float  # the first over the second
     where: str = ""  # if it is not the whole result
 
 
 def too_large(rms: float, most: float, where: str = "") -> Excess:
     line = f"rms    {rms:.2f} of each element's allowance, where {most:.2f} is allowed"
-    return Excess("each error is small, but together they are too large", line, where)
+    return Excess("each error is small, but together they are too large", line, rms / most, where)
 
 
 class Sample:
@@ -81,7 +82,7 @@ class Sample:
             return None
         side = "away from zero" if lean > 0 else "toward zero"
         line = f"lean   {abs(lean):.2f} ULP {side} on average, where {most:.2f} is allowed"
-        return Excess("each error is small, but they lean to one side", line)
+        return Excess("each error is small, but they lean to one side", line, abs(lean) / most)
 
     def vagueness(self, tail: float) -> str:
         """Why this result could be a quarter off and still pass. Nothing, if it could not."""

@@ -11,7 +11,13 @@ import torch
 from torch import Tensor
 
 from fpnotes.checking.calls.guarded import Guarded, Outcome
-from fpnotes.checking.calls.memory import Copier, has_same_bits, has_storage
+from fpnotes.checking.calls.memory import (
+    Copier,
+    has_same_bits,
+    has_storage,
+    is_ordinary,
+    memory_key,
+)
 from fpnotes.checking.calls.state import State
 from fpnotes.checking.calls.walker import Arguments, results_in
 from fpnotes.tensors.calls.backward import backward_pass
@@ -32,11 +38,13 @@ class TorchCall(Guarded):
     ) -> None:
         super().__init__(function, state)
         self.incoming = incoming
+        self.is_the_only_call = False  # Then no later call can change its results.
         self.wrote_to: Callable[[Tensor], bool] = lambda x: False
         self._leaves: dict[str, Tensor] = {}  # that receive the gradients of the arguments
+        self._originals: dict[str, Tensor] = {}
 
     def _copied(self, arguments: Arguments, copier: Copier) -> Arguments:
-        self._leaves = {}
+        self._leaves, self._originals = {}, {}
         with torch.inference_mode(torch.is_inference_mode_enabled() and not self.incoming):
             return super()._copied(arguments, copier)
 
@@ -44,8 +52,10 @@ class TorchCall(Guarded):
         own = copier(x)
         if not isinstance(x, Tensor):
             return own
+        if is_ordinary(x) and type(x) is not Tensor:
+            own = Tensor._make_subclass(type(x), own)
+        self._originals[path] = x
         if x.is_leaf and x.requires_grad:
-            own = torch.nn.Parameter(own) if isinstance(x, torch.nn.Parameter) else own
             self._leaves[path] = own.requires_grad_()
         elif x.requires_grad or self.incoming and has_gradient(x) and not path.endswith(".grad"):
             leaf = torch.zeros((), dtype=x.dtype, device=x.device).expand(x.shape)
@@ -75,6 +85,12 @@ class TorchCall(Guarded):
         # What the walker did not find goes by its identity, so the two sides agree on its name.
         names = {x: f"the tensor at {id(x):#x}" for x in found}
         names |= {x: path for path, x in named.items() if x.is_leaf and x.requires_grad}
+        for path, leaf in self._leaves.items():
+            # The function may also reach an argument's original, by another way.
+            original = self._originals[path]
+            own, other = found.get(leaf), found.get(original)
+            if names.pop(original, None) and other is not None:
+                found[leaf] = other if own is None else own + other
         outcome.before |= {path: x for x, path in names.items()}
         outcome.gradients = {path: self._kept(found.get(x)) for x, path in names.items()}
         for path, x in incoming.items():
@@ -82,6 +98,14 @@ class TorchCall(Guarded):
             with private.unobserved():
                 if not has_same_bits(x, outcome.incoming[path]):
                     outcome.spoiled[name] = x, outcome.incoming[path]
+
+    def _kept(self, x: Any) -> Any:
+        """A copy in a recording is done again in every replay, so it is made only where needed."""
+        if self.is_the_only_call and is_ordinary(x) and not self.incoming:
+            held = filter(is_ordinary, self._held().values())
+            if memory_key(x) not in map(memory_key, held):
+                return x.detach()
+        return super()._kept(x)
 
     def _differs(self, path: str, now: dict[str, Any], before: dict[str, Any]) -> bool:
         x = now.get(path)
@@ -98,7 +122,9 @@ class TorchCall(Guarded):
                 stack.enter_context(torch.cuda.device(gpus[0]))
             if self.incoming:
                 stack.enter_context(torch.inference_mode(False))
-                stack.enter_context(torch.enable_grad())
+            stack.enter_context(
+                torch.set_grad_enabled(bool(self.incoming) or torch.is_grad_enabled())
+            )
             # Otherwise autocast would give one side the weights that it converted for the other.
             stack.callback(torch.clear_autocast_cache)
             yield

@@ -1,8 +1,9 @@
 """`assert_matches`.
 
-One call goes through these steps, in `call.py`:
+One call goes through these steps, in `judge_call` of `call.py`:
 
-1. `sides.py` calls the reference and then the kernel, each under guard.
+1. `sides.py` calls the reference and then the kernel, each under guard. For torch, `in_torch.py`
+   records the reference.
 2. `outputs.py` pairs their results, writes and gradients.
 3. `allowance/comparison.py` judges each pair.
 4. `report.py` words the verdict.
@@ -25,7 +26,7 @@ from fpnotes.numbers.types import TypeLike
 from fpnotes.tensors.allowance.noise import RUNS
 from fpnotes.tensors.allowance.operations import compute_name
 from fpnotes.tensors.calls.adapter import TorchKernel
-from fpnotes.tensors.matching.call import JudgedCall, Settings
+from fpnotes.tensors.matching.call import JudgedCall, Settings, judge_call
 from fpnotes.tensors.matching.exploring import explored
 from fpnotes.tensors.matching.outputs import Role
 from fpnotes.tensors.matching.report import report_of
@@ -107,18 +108,16 @@ def _sides(kernel: Any, reference: Any, arguments: Arguments, backward: bool) ->
 def _on_given(sides: Sides, arguments: Arguments, settings: Settings, title: str) -> Report:
     """A pass means that every output was judged."""
     with progress(len(RUNS)) as show:
-        call = first = JudgedCall(sides, arguments, settings, thorough=True, on_run=show)
-        vague = _vague_outputs(call)
-        # A small gradient may cancel by chance, with the incoming one that we drew.
-        for seed in range(settings.seed + 1, settings.seed + 1 + OTHER_GRADIENTS):
-            if vague and all(role is Role.GRADIENT for role, _ in vague):
-                call = JudgedCall(sides, arguments, settings._replace(seed=seed), True, show)
-                vague = {key: vague[key] for key in _vague_outputs(call) if key in vague}
+        call = judge_call(sides, arguments, settings, thorough=True, on_run=show)
+    vague = _vague_outputs(call)
+    # A small gradient may cancel by chance, with the incoming one that we drew.
+    for seed in range(settings.seed + 1, settings.seed + 1 + OTHER_GRADIENTS):
+        if vague and all(role is Role.GRADIENT for role, _ in vague):
+            call = judge_call(sides, arguments, settings._replace(seed=seed), thorough=True)
+            vague = {key: vague[key] for key in _vague_outputs(call) if key in vague}
     if vague:
         raise NothingJudged(next(iter(vague.values())))
-    if call.faults:
-        return report_of(call, title, _advice(call))
-    return report_of(first, title, [])
+    return report_of(call, title, _advice(call) if call.faults else [])
 
 
 @ieee_arithmetic()
@@ -141,7 +140,7 @@ def _advice(call: JudgedCall) -> list[str]:
     for compute in COARSER[str(failed[0].allowance.type)]:
         settings = call.settings._replace(compute=compute)
         if compute != call.settings.compute:
-            again = JudgedCall(call.sides, call.arguments, settings, thorough=False)
+            again = judge_call(call.sides, call.arguments, settings, thorough=False)
             if not again.faults and not _vague_outputs(again):
                 return [f'the errors look like more rounding: it passes with compute="{compute}"']
     return []

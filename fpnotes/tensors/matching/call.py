@@ -19,8 +19,8 @@ from fpnotes.tensors.allowance.comparison import LEAST_RUNS, Comparison
 from fpnotes.tensors.allowance.judged import Judged
 from fpnotes.tensors.allowance.overall import percent
 from fpnotes.tensors.matching.findings import mismatch, wrong_elements
-from fpnotes.tensors.matching.outputs import Output, Role
-from fpnotes.tensors.matching.sides import Sides
+from fpnotes.tensors.matching.outputs import Output, Pairing, Role
+from fpnotes.tensors.matching.sides import Sides, Wanted
 
 
 class Settings(NamedTuple):
@@ -30,39 +30,38 @@ class Settings(NamedTuple):
     seed: int  # of the incoming gradients
 
 
+def judge_call(
+    sides: Sides,
+    arguments: Arguments,
+    settings: Settings,
+    thorough: bool,
+    on_run: Callable[[int], None] = lambda number: None,
+) -> "JudgedCall":
+    """A `thorough` call runs the kernel again, and always measures the allowance."""
+    wanted = sides.evaluate(arguments, settings.compute, settings.seed)
+    pairing, *again = sides.pairings(arguments, wanted.outcome, twice=thorough)
+    call = JudgedCall(sides, arguments, settings, wanted, pairing, pairing.findings)
+    call.notes, outputs = pairing.notes + sides.notes(), pairing.outputs
+    for second in again:
+        call.notes.append("not repeatable: two equal calls gave other bits, and both were judged")
+        call.findings = call.findings or second.findings
+        outputs += [x._replace(name=f"{x.name}, on a second call") for x in second.outputs]
+    if not outputs and not call.findings:
+        raise NothingJudged("nothing was judged: the reference gives no tensor, and writes to none")
+    call.judge(outputs, LEAST_RUNS if thorough else 0, on_run)
+    return call
+
+
 @dataclass
 class JudgedCall:
-    """A `thorough` one calls the kernel twice, and always measures the allowance."""
-
     sides: Sides
     arguments: Arguments
     settings: Settings
-    thorough: bool
-    on_run: Callable[[int], None] = lambda number: None
-    findings: list[Finding] = field(default_factory=list)  # waived ones too, if they are overwrites
+    wanted: Wanted
+    pairing: Pairing
+    findings: list[Finding]  # waived ones too, if they are overwrites
+    notes: list[str] = field(default_factory=list)
     judged: list[tuple[Output, Judged]] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        compute, _, _, seed = self.settings
-        self.wanted = self.sides.evaluate(self.arguments, compute, seed)
-        self.pairing, *again = self.sides.pairings(
-            self.arguments, self.wanted.outcome, self.thorough
-        )
-        self.notes = self.pairing.notes + self.sides.notes()
-        self.findings += self.pairing.findings
-        outputs = self.pairing.outputs
-        for second in again:
-            self.notes.append(
-                "not repeatable: two equal calls gave other bits, and both were judged"
-            )
-            self.findings += [] if self.findings else second.findings
-            outputs += [x._replace(name=f"{x.name}, on a second call") for x in second.outputs]
-        if not outputs and not self.findings:
-            raise NothingJudged(
-                "nothing was judged: the reference gives no tensor, and writes to none"
-            )
-        with ieee_arithmetic():
-            self._judge([x for x in map(self._in_form, outputs) if x and count(x.got)])
 
     @property
     def faults(self) -> list[Finding]:
@@ -77,7 +76,8 @@ class JudgedCall:
         got, real = output.got, self.wanted.due[output.key]
         result = self.wanted.evaluation.results[self.number_of(output)]
         if isinstance(real, float):  # It may have come from a tensor of f32.
-            return output._replace(got=np.asarray(got, np.float32))
+            is_wide = self.wanted.evaluation.precision.bits > 24
+            return output._replace(got=np.asarray(got, np.float64 if is_wide else np.float32))
         if tuple(got.shape) != tuple(real.shape):
             wrong = "shape", "the shape is wrong", form(real)
         elif due := self.sides.wrong_type(got, real, result, self.arguments):
@@ -87,19 +87,20 @@ class JudgedCall:
         self.findings.append(mismatch(wrong[0], output.name, wrong[1], form(got), wrong[2]))
         return None
 
-    def _judge(self, outputs: list[Output]) -> None:
+    @ieee_arithmetic()
+    def judge(self, outputs: list[Output], runs: int, on_run: Callable[[int], None]) -> None:
         """Gradients are judged only if all else is right, since they would only repeat a fault."""
         _, atol, waived, _ = self.settings
+        outputs = [x for x in map(self._in_form, outputs) if x and count(x.got)]
         types: list[NumberType] = [F64] * len(self.wanted.due)
         for output in outputs:
             types[self.number_of(output)] = number_type(output.got.dtype)
         comparison = Comparison(self.wanted.evaluation, types, atol)
-        comparison.on_run, has_failed = self.on_run, False
+        comparison.on_run, has_failed = on_run, False
         for output in sorted(outputs, key=lambda x: x.key[0] is Role.GRADIENT):
             if has_failed and output.key[0] is Role.GRADIENT:
                 break
             got, poison = (output.got, None) if is_tensor(output.got) else split_poison(output.got)
-            runs = LEAST_RUNS if self.thorough else 0
             judged = comparison.judge(self.number_of(output), got, poison, waived, runs)
             self.judged.append((output, judged))
             for kind in judged.faults & ~waived:

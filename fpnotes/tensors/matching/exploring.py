@@ -17,7 +17,7 @@ from fpnotes.numbers.items import as_tensor, is_tensor
 from fpnotes.numbers.types import float_type
 from fpnotes.tensors.allowance.arrays import holds_floats
 from fpnotes.tensors.inputs.families import FAMILIES, values
-from fpnotes.tensors.matching.call import JudgedCall, Settings
+from fpnotes.tensors.matching.call import Settings, judge_call
 from fpnotes.tensors.matching.findings import mismatch
 from fpnotes.tensors.matching.report import report_of
 from fpnotes.tensors.matching.sides import Raised, Sides
@@ -36,7 +36,7 @@ def explored(sides: Sides, arguments: Arguments, settings: Settings, given: Repo
             show(done)
             changed, report = make(), given
             try:
-                call = JudgedCall(sides, changed, settings, thorough=False)
+                call = judge_call(sides, changed, settings, thorough=False)
                 report = report_of(call, given._title, []) if call.faults else given
             except Raised as raised:
                 if raised.role == "reference" or Kind.raises in settings.waived:

@@ -49,7 +49,7 @@ def wrong_elements(name: str, kind: Kind, judged: Judged, overall: str, note: st
             at += f", off by {_times(worst.score)} times what is allowed"
     else:
         assert judged.excess
-        meaning, line, part = judged.excess
+        meaning, line, _, part = judged.excess
         count, lines = judged.allowance.size, [f"{where}: {part}".removesuffix(": "), line]
     lines += [at, *worst.lines(), *([f"whole  {overall}"] if overall else [])]
     return _of_elements(kind.name or "", count, worst.got, worst.want, lines, meaning, note)

@@ -10,6 +10,7 @@ from torch import Tensor
 from fpnotes.checking.calls.guarded import Outcome
 from fpnotes.checking.calls.state import State
 from fpnotes.checking.calls.walker import Arguments, form, is_array
+from fpnotes.checking.spec import NothingJudged
 from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.tensors.allowance.evaluation import Result
 from fpnotes.tensors.calls.torch_call import TorchCall, random_gradient
@@ -32,6 +33,7 @@ class TorchSides(Sides):
     def __init__(self, kernel: Any, reference: Any, arguments: Arguments, backward: bool) -> None:
         super().__init__(*(TorchCall(f, State(f, arguments)) for f in (kernel, reference)))
         self.backward, self._filling = backward, Filling(kernel)
+        self.reference.is_the_only_call = True
         values = *arguments.values().values(), *self.reference.state.live.values()
         self._tensors = [x for x in values if isinstance(x, Tensor)]
 
@@ -47,6 +49,15 @@ class TorchSides(Sides):
             if is_array(x) and not isinstance(x, Tensor):
                 raise TypeError(f"{path} of the reference is no tensor: return it as one")
 
+        unknown = recorder.writes_to_others(
+            [*want.held.values(), *want.given.arrays().values(), *due.values()]
+        )
+        if unknown:
+            raise NothingJudged(
+                f"the tensor that {unknown} writes to cannot be judged, since we cannot find where "
+                "the reference keeps it. Pass it as an argument."
+            )
+
         def call_again(context: AbstractContextManager[Any]) -> list[Any]:
             found = due_from(self._call_reference(arguments, context))
             return [found.get(key, x) for key, x in due.items()]
@@ -58,7 +69,7 @@ class TorchSides(Sides):
         return Wanted(want, due, evaluation)
 
     def wrong_type(self, got: Any, real: Any, result: Result, arguments: Arguments) -> Any:
-        if isinstance(real, float) or form(got).partition("[")[0] == form(real).partition("[")[0]:
+        if form(got).partition("[")[0] == form(real).partition("[")[0]:
             return None
         return form(real)
 

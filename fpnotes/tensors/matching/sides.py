@@ -3,14 +3,15 @@
 `Sides` has the steps. Its two subclasses say how a reference is evaluated in NumPy and in torch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fpnotes.checking.calling import CannotCheck
-from fpnotes.checking.calls.guarded import Guarded, Outcome, with_arrays
+from fpnotes.checking.calls.guarded import Guarded, Outcome, is_same, with_arrays
 from fpnotes.checking.calls.memory import (
     frozen,
     is_ordinary,
@@ -18,7 +19,7 @@ from fpnotes.checking.calls.memory import (
     soil_free_memory,
 )
 from fpnotes.checking.calls.state import State
-from fpnotes.checking.calls.walker import Arguments, results_in
+from fpnotes.checking.calls.walker import Arguments, is_array, results_in
 from fpnotes.checking.report import Finding
 from fpnotes.numbers.arrays import type_of
 from fpnotes.numbers.environment import ieee_arithmetic
@@ -27,7 +28,7 @@ from fpnotes.tensors.allowance.allowance import is_too_narrow
 from fpnotes.tensors.allowance.arrays import cast
 from fpnotes.tensors.allowance.evaluation import Evaluation, Result
 from fpnotes.tensors.matching.findings import mismatch
-from fpnotes.tensors.matching.outputs import Key, Pairing, Role, due_from
+from fpnotes.tensors.matching.outputs import Key, Pairing, Role, due_from, is_in_an_argument
 from fpnotes.tensors.signatures import blamed, is_out_of_memory
 from fpnotes.tensors.tracked.reference import NumpyEvaluation, as_reference_gets
 
@@ -65,7 +66,8 @@ class Sides:
 
         That call sees whatever the first left behind, unless the reference keeps state too.
         """
-        keeps_state, reused = self._keeps_state(want), list[str]()
+        keeps_state = _keeps_state(want)
+        reused: list[str] = []
         try:
             outcomes = [self._call_kernel(arguments)]
             if twice:
@@ -73,10 +75,35 @@ class Sides:
         finally:
             self.kernel.forget()
             self.kernel.state.restore(logs_too=keeps_state)
-        states = self.kernel.state, self.reference.state
-        found = [Pairing(got, want, arguments, *states) for got in outcomes]
+        found = [Pairing(got, want, self._memos(arguments, want)) for got in outcomes]
         found[0].findings += map(_reuses_a_buffer, reused)
         return found
+
+    def _memos(self, arguments: Arguments, want: Outcome) -> Callable[[str], bool]:
+        """A reference may keep a table of angles or a flag for itself, and a kernel need not.
+
+        Such a thing is new, and is the same whatever the arguments are. Otherwise it is a cache.
+        """
+
+        @cache
+        def on_other_arguments() -> list[dict[str, Any]]:
+            return [self._call_reference(x).written for x in (arguments, _scaled(arguments))]
+
+        @cache
+        def is_a_memo(path: str) -> bool:
+            if is_in_an_argument(path, want) or is_array(want.before.get(path)):
+                return False
+            if not is_array(want.written[path]):
+                # Beside a cache, a counter may be the position in it.
+                arrays = [p for p, x in want.written.items() if is_array(x)]
+                is_alone = all(is_in_an_argument(p, want) or is_a_memo(p) for p in arrays)
+                return is_alone and path not in self.kernel.state.live
+            if not arguments.arrays():
+                return False
+            first, second = on_other_arguments()
+            return is_same(first.get(path), second.get(path))
+
+        return is_a_memo
 
     def _repeated(
         self, arguments: Arguments, first: Outcome, keeps_state: bool
@@ -105,19 +132,11 @@ class Sides:
         keeps_state = False
         try:
             outcome = self.reference(arguments, watching)
-            keeps_state = self._keeps_state(outcome)
+            keeps_state = _keeps_state(outcome)
             return outcome
         finally:
             self.reference.forget()
             self.reference.state.restore(logs_too=keeps_state)
-
-    def _keeps_state(self, want: Outcome) -> bool:
-        """Has the reference changed anything but its own copies of the arguments?"""
-        copies = want.given.values()
-        return any(
-            path not in copies or id(copies[path]) in self.reference.state.in_modules
-            for path in want.written
-        )
 
 
 class NumpySides(Sides):
@@ -128,6 +147,9 @@ class NumpySides(Sides):
 
     def evaluate(self, arguments: Arguments, compute: str | None, seed: int) -> Wanted:
         arrays = {id(x): x for x in arguments.arrays().values()}
+        for path, x in arguments.arrays().items():
+            if np.ma.is_masked(x):
+                raise TypeError(f"{path} has a mask, which a reference cannot take: pass it apart")
         first: list[Outcome] = []
 
         def call(wide: list[Any]) -> list[Any]:
@@ -164,6 +186,11 @@ def _blaming(role: str, side: Guarded, arguments: Arguments) -> Iterator[None]:
         if side.error is None or isinstance(error, CannotCheck) or is_out_of_memory(error):
             raise
         raise Raised(role, error, arguments) from error
+
+
+def _keeps_state(want: Outcome) -> bool:
+    """Has the reference changed anything but its own copies of the arguments?"""
+    return not all(is_in_an_argument(path, want) for path in want.written)
 
 
 def _widened(x: Any) -> Any:

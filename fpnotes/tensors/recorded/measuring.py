@@ -1,13 +1,12 @@
 """What a real op lost, against float64 on the same operands. Importing this imports torch."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from fpnotes.tensors.allowance.arrays import blocks
-from fpnotes.tensors.allowance.operations import SUMS, Precision, Rounding, Rule
+from fpnotes.tensors.allowance.operations import SUMS, MeasuredLoss, Precision, Rounding, Rule
 from fpnotes.tensors.recorded.modelling import PRECISION_OF
 
 ENOUGH = 16  # elements, of which the worst says something about the others
@@ -56,14 +55,12 @@ def of_hidden_ops(real: Tensor) -> Rounding:
     """A guess, for values that were computed out of our sight: a sum, and then a rounding."""
     roundoff = 2.0**-53 if real.dtype == torch.float64 else 2.0**-24
     share = roundoff * (2 + max(real.shape, default=1) ** 0.5)
+    # An element may be small because its terms cancel, so its row's mean is added to it.
+    size = real.double().abs().nan_to_num_(0, 0, 0)
     own = PRECISION_OF.get(real.dtype, Precision(53, 0))
-
-    def excess(x: Tensor) -> Tensor:
-        size = x.abs().nan_to_num(0, 0, 0)
-        rounding = size * 2.0**-own.bits + own.underflow
-        return rounding + share * (size + size.mean(-1, keepdim=True))
-
-    return Rounding(None, excess)
+    lost = size * (2.0**-own.bits + share) + share * size.mean(-1, keepdim=True)
+    lost += size.clamp(max=own.underflow)
+    return Rounding(None, _elementwise(lost))
 
 
 def _beyond_rounding(error: Tensor, exact: Tensor, type: Precision) -> Tensor:
@@ -72,11 +69,11 @@ def _beyond_rounding(error: Tensor, exact: Tensor, type: Precision) -> Tensor:
     return error.sub_(type.underflow).nan_to_num_(0, 0, 0)
 
 
-def _elementwise(lost: Tensor) -> Callable[[Tensor], Tensor]:
-    return lambda x: lost
+def _elementwise(lost: Tensor) -> MeasuredLoss:
+    return MeasuredLoss(lost, lost.new_ones(()), lost.new_full((), torch.inf))
 
 
-def _pooled(lost: Tensor, exact: Tensor, is_sum: bool) -> Callable[[Tensor], Tensor]:
+def _pooled(lost: Tensor, exact: Tensor, is_sum: bool) -> MeasuredLoss:
     """One element may be lucky, so each may lose as much as the worst of its row.
 
     But a loud column must not excuse a quiet one, nor a large element a small one, if the op was
@@ -86,7 +83,7 @@ def _pooled(lost: Tensor, exact: Tensor, is_sum: bool) -> Callable[[Tensor], Ten
     while row[0] and lost.shape[row[0] :].numel() < ENOUGH:
         row.insert(0, row[0] - 1)
     of_row = lost.amax(row, keepdim=True)
-    of_column: Tensor | float = 1.0
+    of_column = lost.new_ones(())
     if of_row.count_nonzero() >= ENOUGH:
         of_column = (lost / of_row).nan_to_num_(0).amax(list(range(row[0])), keepdim=True)
     for block, want in blocks(lost, exact):
@@ -96,8 +93,4 @@ def _pooled(lost: Tensor, exact: Tensor, is_sum: bool) -> Callable[[Tensor], Ten
         # Among sums of both signs, a small one has cancelled, and loses as much as a large one.
         has_both_signs = (exact.amin(row, keepdim=True) < 0) & (exact.amax(row, keepdim=True) > 0)
         of_size.masked_fill_(has_both_signs, torch.inf)
-
-    def excess(x: Tensor) -> Tensor:
-        return x.abs().float().mul_(of_size).fmin(of_row * of_column)
-
-    return excess
+    return MeasuredLoss(of_row, of_column, of_size)

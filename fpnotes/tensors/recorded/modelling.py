@@ -1,6 +1,7 @@
 """Doing an op in float64, as primitives that are written to a tape. This imports torch."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from fpnotes.tensors.shadow import private
 from fpnotes.tensors.shadow.float64 import WIDE, Float64, each_tensor, widened
 from fpnotes.tensors.shadow.private import Op, Schema
 from fpnotes.tensors.shadow.rules import UNINITIALIZED, averaged_terms, axes_of, rule_of
+from fpnotes.tensors.shadow.shadows import is_whole
 from fpnotes.tensors.shadow.views import Slot, is_inexact, tensors_in
 
 PRECISION_OF = {
@@ -22,6 +24,7 @@ PRECISION_OF = {
     torch.bfloat16: Precision(8, 2.0**-134),
     torch.float32: Precision(24, 2.0**-150),
 }
+_COPIES = torch.ops.aten._to_copy.default, torch.ops.aten.clone.default
 _POINTWISE = {Rule.ADDITION, Rule.MULTIPLICATION, Rule.DIVISION, Rule.EXPONENTIAL, Rule.POWER}
 
 
@@ -101,8 +104,11 @@ class Modeller(Float64):
             details["constant"] = [x.clone() for x in made]
         details["in_backward"] = private.running_node() is not None
         if rule in SUMS_OF_PRODUCTS and self.dtype == torch.float32:
-            details["permits_tf32"] = private.permits_tf32(made[0].device, rule is not Rule.MATMUL)
+            details["permits_tf32"] = private.permits_tf32(made[0].device, "conv" in str(function))
         results, in_float64 = list(map(self.slot, made)), self.dtype == torch.float64
+        if function in _COPIES and is_whole(args[0]):
+            details["is_a_copy"] = replace(reads[0], buffer=results[0].buffer) == results[0]
+            details["is_a_copy"] &= args[0].device == made[0].device
         self.tape.steps.append(
             Primitive(function, rule, slots[0], slots[1], reads, results, in_float64, **details)
         )

@@ -4,7 +4,7 @@ Each op runs for real, and then in float64 on the same operands. The float64 for
 tape, together with what the real op was measured to lose.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -52,6 +52,9 @@ class Recorder(RealRun):
         self._modeller = Modeller(self.tape)
         self._mirror = Mirror(self._modeller)
         self._is_opaque = False  # the current op has no float64 form to be measured against
+        # The first op that wrote to each storage which no op has made.
+        self._old_targets: dict[Any, str] = {}
+        self._made: set[Any] = set()
         self._items: dict[float, Slot] = {}  # the floats that left through `.item()`
 
     @contextmanager
@@ -61,6 +64,14 @@ class Recorder(RealRun):
 
     def wrote_to(self, x: Tensor) -> bool:
         return has_storage(x) and private.storage_key(x) in self._mirror.written
+
+    def writes_to_others(self, known: Iterable[Any]) -> str:
+        """An op that wrote to a tensor from before the call, which is none of those `known`."""
+        keys = {private.storage_key(x) for x in known if torch.is_tensor(x) and has_storage(x)}
+        others = (
+            op for key, op in self._old_targets.items() if key not in keys and not key.expired()
+        )
+        return next(others, "")
 
     def slot_of(self, result: Tensor | float) -> Slot:
         """For a result of the reference, once that has returned."""
@@ -86,6 +97,8 @@ class Recorder(RealRun):
         schema = private.schema_of(op)
         if op is aten.lift_fresh.default and self.tape.escapes and has_storage(args[0]):
             self._mirror.take_as_given(args[0], "values that were computed outside torch")
+        if op is aten.lift_fresh.default and has_storage(args[0]):
+            self._made.add(private.storage_key(args[0]))
         if schema.only_views:
             return op(*args, **kwargs)
         call = OpCall(op, args, kwargs)
@@ -103,6 +116,10 @@ class Recorder(RealRun):
                 tuple(self._modeller.slot(x).buffer for x in shadows.values()),
                 any(map(is_inexact, call.read)),
             )
+            self._made.update(map(private.storage_key, made))
+            for key in map(private.storage_key, filter(has_storage, call.written)):
+                if key not in self._made:
+                    self._old_targets.setdefault(key, str(real_op))
             self._record(real_op, call, shadows, result)
         elif isinstance(result, bool | int | float | complex):
             self._note_number(result, call.read)

@@ -51,13 +51,28 @@ class Replay:
     def results(self) -> list[Tensor]:
         with torch.inference_mode():
             for step, freed in self.plan.steps:
-                if isinstance(step, Primitive):
-                    self._primitive(step)
-                else:
+                if isinstance(step, Store):
                     self._store(step)
+                elif step.is_a_copy and self._may_hand_over(step, freed):
+                    self._hand_over(step.reads[0], step.results[0])
+                else:
+                    self._primitive(step)
                 for buffer in freed:
                     self._memory.pop(buffer, None)
             return [self._view(slot) for slot in self.plan.results]
+
+    def _may_hand_over(self, copy: Primitive, freed: list[int]) -> bool:
+        """New memory costs more than most ops. A cast needs none, if its operand is done with."""
+        source, tape = copy.reads[0].buffer, self.plan.tape
+        if source in tape.givens and tape.givens[source].values.dtype == copy.reads[0].dtype:
+            return False  # That memory is the tape's.
+        is_written_to = copy.results[0].buffer in tape.overwritten
+        return source in freed and not is_written_to and copy not in self.plan.liberties.saved
+
+    def _hand_over(self, source: Slot, target: Slot) -> None:
+        self._memory[target.buffer] = self._view(source)
+        if source.buffer in self._constant:
+            self._constant.add(target.buffer)
 
     def _view(self, slot: Slot) -> Tensor:
         if slot.buffer not in self._memory:

@@ -51,6 +51,7 @@ class Primitive:
     rounds_constants: bool = False  # the Python floats among its arguments are operands
     axes: tuple[int, ...] = ()
     terms: int = 0
+    is_a_copy: bool = False  # In float64, its result has its operand's values and layout.
     in_backward: bool = False
     permits_tf32: bool = False  # torch's flags do, for this sum of products
     unseen: str = ""

@@ -62,6 +62,40 @@ def _scaled_mm_v2(a: Arguments) -> Any:
     return _scaled_mm(a | scales)
 
 
+def grouped_mm(
+    self: Tensor, mat2: Tensor, offs: Tensor | None = None, bias: Any = None, out_dtype: Any = None
+) -> Tensor:
+    """A matmul for each expert. `offs` has the end of each one's rows, columns or terms.
+
+    It stays one op, since a noisy run may send a token to another expert.
+    """
+    if offs is None:
+        return self @ mat2
+    ends = offs.tolist()
+    parts = [slice(*bounds) for bounds in zip([0, *ends], ends)]
+    if self.ndim == mat2.ndim:
+        return torch.stack([self[:, part] @ mat2[part] for part in parts])
+    result = self.new_zeros(self.shape[-2], mat2.shape[-1])
+    for expert, part in enumerate(parts):
+        if self.ndim == 2:
+            result[part] = self[part] @ mat2[expert]
+        else:
+            result[:, part] = self[expert] @ mat2[:, part]
+    return result
+
+
+def _scaled_grouped_mm(a: Arguments) -> Any:
+    left, right, rows, columns = a["self"].double(), a["mat2"].double(), a["scale_a"], a["scale_b"]
+    if rows.dtype != torch.float64 or a["bias"] is not None or a["scale_result"] is not None:
+        return NotImplemented  # These are scales for blocks.
+    if left.ndim == right.ndim == 2:  # Each expert has its own scale for every row and column.
+        scales = rows.reshape(-1, len(left), 1) * columns.reshape(-1, 1, right.shape[1])
+        return torch.ops.aten._grouped_mm(left, right, a["offs"]) * scales
+    return torch.ops.aten._grouped_mm(
+        left * rows[..., None], right * columns[..., None, :], a["offs"]
+    )
+
+
 def _count(a: Arguments) -> int:
     return math.prod(a["self"].shape[axis] for axis in axes_of(a))
 
@@ -161,6 +195,40 @@ def _as_efficient(decomposition: Decomposition, sequences_in: int) -> Decomposit
     return in_usual_terms
 
 
+def _as_packed_flash(decomposition: Decomposition, sequences_in: int) -> Decomposition:
+    """The op behind `varlen_attn`. A token's heads come together, and sequences may be packed."""
+
+    def in_usual_terms(a: Arguments) -> Any:
+        if any(a.get(name) is not None for name in ("seqused_k", "alibi_slopes", "block_table")):
+            return NotImplemented
+        names = a.keys() & {"query", "key", "value", "grad_out"}
+        usual = a | {name: a[name].transpose(-2, -3) for name in names}
+        (of_query, query_at), (of_key, key_at) = (
+            _from_their_ends(a[name], a[f"cum_seq_{name[0]}"]) for name in ("query", "key")
+        )
+        ahead = key_at - query_at[:, None]
+        hidden = of_query[:, None] != of_key
+        for sign, most in (
+            (-1, a["window_size_left"]),
+            (1, 0 if a["is_causal"] else a["window_size_right"]),
+        ):
+            hidden = hidden if most is None or most < 0 else hidden | (sign * ahead > most)
+        mask = usual["query"].new_zeros(hidden.shape).masked_fill(hidden, -math.inf)
+        results = decomposition(usual | {"attn_mask": mask, "is_causal": False})
+        return [x.transpose(-2, -3) if i < sequences_in else x for i, x in enumerate(results)]
+
+    return in_usual_terms
+
+
+def _from_their_ends(x: Tensor, starts: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Each token's sequence, and its position there, counted from the end."""
+    tokens = torch.arange(x.shape[-3], device=x.device)
+    if x.ndim == 4 or starts is None:
+        return tokens * 0, tokens - len(tokens)
+    sequence = (tokens[:, None] >= starts[1:-1]).sum(-1)
+    return sequence, tokens - starts[sequence + 1]
+
+
 def _lstm_layer(a: Arguments) -> Any:
     """torch fuses an LSTM only in narrow types, so in float64 it takes one apart itself."""
     weights = [a[f"weight{i}"] for i in range(4 if a["has_biases"] else 2)]
@@ -189,6 +257,7 @@ DECOMPOSITIONS: dict[str, Decomposition] = {
     "baddbmm": _matmul("batch1", "batch2", torch.bmm, torch.baddbmm),
     "_scaled_mm": _scaled_mm,
     "_scaled_mm_v2": _scaled_mm_v2,
+    "_scaled_grouped_mm": _scaled_grouped_mm,
     "mean": _mean,
     "var": _var,
     "std": lambda a: _var(a).sqrt(),
@@ -198,6 +267,8 @@ DECOMPOSITIONS: dict[str, Decomposition] = {
     "_softmax_backward_data": _softmax_backward,
     "_scaled_dot_product_flash_attention": _as_flash(_attention),
     "_scaled_dot_product_flash_attention_backward": _as_flash(_attention_backward),
+    "_flash_attention_forward": _as_packed_flash(_attention, 1),
+    "_flash_attention_backward": _as_packed_flash(_attention_backward, 3),
     "_efficient_attention_forward": _as_efficient(_attention, 1),
     "_efficient_attention_backward": _as_efficient(_attention_backward, 3),
 }

@@ -9,7 +9,7 @@ from torch import Tensor
 from fpnotes.checking.calls.memory import has_storage
 from fpnotes.checking.calls.walker import mapped
 from fpnotes.tensors.shadow import private
-from fpnotes.tensors.shadow.decompositions import DECOMPOSITIONS
+from fpnotes.tensors.shadow.decompositions import DECOMPOSITIONS, grouped_mm
 from fpnotes.tensors.shadow.op_call import OpCall
 from fpnotes.tensors.shadow.private import Op, Schema
 from fpnotes.tensors.shadow.rules import UNINITIALIZED, is_fused, rule_of
@@ -64,6 +64,8 @@ class Float64(private.DispatchMode):
         op = torch.ops.aten.zeros.default if op is private.ZEROS_WITHOUT_STORAGE else op
         schema = private.schema_of(op)
         args, kwargs = _with_wide_types(schema, args, kwargs)
+        if schema.name == "_grouped_mm" and schema.bound(args, kwargs)["bias"] is None:
+            return self.whole(grouped_mm, schema, args, kwargs)
         if self.takes_apart(schema):
             result = self._in_parts(op, schema, args, kwargs)
             if result is NotImplemented and schema.written and not schema.only_views:

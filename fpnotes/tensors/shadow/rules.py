@@ -45,7 +45,7 @@ RULES = rules_by_name(
         Rule.POWER: "pow",
         Rule.REDUCTION: "sum nansum cumsum",
         Rule.MATMUL: "mm bmm mv dot vdot addmm baddbmm addmv",
-        Rule.CONTRACTION: "addbmm convolution _convolution convolution_backward",
+        Rule.CONTRACTION: "addbmm _grouped_mm convolution _convolution convolution_backward",
         Rule.SUM: """
             trace bincount index_add
             scatter_add embedding_dense_backward col2im unfold_backward avg_pool2d avg_pool3d
