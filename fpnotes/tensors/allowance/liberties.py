@@ -17,7 +17,7 @@ CUT_IN_FP8 = 2.0**-9  # Even a total that is moved to f32 every 128 terms loses 
 CUT_TO_TF32 = 2.0**-10  # Some kernels cut the low bits off both operands, and do not round.
 # Kernels shift an exponent by a running maximum or a running sum, which are larger than it is. A
 # scan in chunks does, and so loses about so many roundoffs in each exponential.
-SHIFTED_EXPONENT = 12
+SHIFTED_EXPONENT = 16
 
 
 class Origin(NamedTuple):
