@@ -169,10 +169,10 @@ class Band(Allowance):
     def include(self, outcome: Values, margin: float) -> None:
         xp, outcome, self._floor = module_of(self.value), self.rows(outcome), None
         for spread, x, value in blocks(self.spread, outcome, self.value):
-            move = x - value
+            move = xp.asarray(x - value, dtype=spread.dtype)
             xp.abs(move, out=move)
             move *= margin
-            spread[...] = xp.fmax(spread, xp.asarray(move, dtype=spread.dtype))
+            xp.fmax(spread, move, out=spread)
         if self.may_be_nan is not None:
             # An infinity that the noise moves is an accident of float64.
             self.leave_open(xp.isinf(self.value) & (outcome * xp.sign(self.value) <= self.type.max))

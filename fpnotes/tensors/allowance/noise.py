@@ -246,21 +246,32 @@ class Noise(Perturbation):
 
     def _scaled(self, x: Values, share: float, unless_held_by: Precision | None = None) -> Values:
         """In place, by up to this share of itself. It takes far fewer passes than `_moved`."""
+        if count(x) <= block_size(x):
+            factors = 1 + share * self._uniform(x).reshape(-1)
+        else:
+            key = x.device, share
+            if key not in self._tables:
+                self._tables[key] = 1 + share * self._table(x)
+            factors = self._tables[key]
         for (block,) in blocks(x):
-            factor = self._uniform(block) * share
+            factor = self._window(factors, block)
             if unless_held_by:
-                factor *= ~holds(unless_held_by, block)
-            factor += 1
+                factor = module_of(x).where(holds(unless_held_by, block), 1, factor)
             block *= factor
         return x
 
     def _uniform(self, block: Values) -> Values:
         """From -1 to 1. Drawing costs more than most ops, so this is a window on one table."""
-        size, table = count(block), self._tables.get(block.device)
-        if table is None:
-            table = self._tables[block.device] = _table_for(block)
-        start = int(self._random.integers(len(table) - size + 1))
-        return table[start : start + size].reshape(block.shape)
+        return self._window(self._table(block), block)
+
+    def _table(self, x: Values) -> Values:
+        if x.device not in self._tables:
+            self._tables[x.device] = _table_for(x)
+        return self._tables[x.device]
+
+    def _window(self, table: Values, block: Values) -> Values:
+        start = int(self._random.integers(len(table) - count(block) + 1))
+        return table[start : start + count(block)].reshape(block.shape)
 
 
 def _really_rounded(x: Values, bits: int, smallest: float = 0) -> Values:

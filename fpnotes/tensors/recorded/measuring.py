@@ -24,25 +24,24 @@ def measure(real: Tensor, exact: Tensor, rule: Rule | None, is_pointwise: bool) 
     type = PRECISION_OF.get(real.dtype)
     if not type or not real.numel():
         return Loss(None)
-    beyond, worst = [], []
+    extremes = []
     for x, want in blocks(real, exact):
         error = (x - want).abs_()
-        worst.append(error.max())
-        beyond.append(_beyond_rounding(error, want, type).max())
-    (largest, most_beyond), overflowed = (
-        torch.stack([*map(torch.stack, (worst, beyond))]).amax(1).tolist(),
-        False,
-    )
+        extremes.append(torch.stack([error.max(), _beyond_rounding(error, want, type).max()]))
+    largest, most_beyond = torch.stack(extremes).amax(0).tolist()
+    overflowed = False
     if not largest < torch.inf:
         overflowed = bool((exact.isfinite() & ~real.isfinite()).any())
         largest = float((real != exact).logical_and_(real.isfinite()).any())
     if not largest and not overflowed and (rule is Rule.MOVE or real.numel() >= NO_LUCK):
         return Loss(None)
-    excess = None
-    if most_beyond > 0:
+    excess, lost = None, None
+    if not most_beyond <= type.underflow:
         lost = torch.empty_like(real, dtype=torch.float32)
         for block, x, want in blocks(lost, real, exact):
-            block.copy_(_beyond_rounding((x - want).abs_(), want, type).clamp_(min=0))
+            beyond = _beyond_rounding((x - want).abs_(), want, type).sub_(type.underflow)
+            block.copy_(beyond.nan_to_num_(0, 0, 0).clamp_(min=0))
+    if lost is not None and lost.any():
         if is_pointwise or not lost.ndim:
             excess = _elementwise(lost)
         else:
@@ -64,9 +63,8 @@ def of_hidden_ops(real: Tensor) -> Rounding:
 
 
 def _beyond_rounding(error: Tensor, exact: Tensor, type: Precision) -> Tensor:
-    """In place. It is zero where either side is not finite."""
-    error.sub_(exact.abs(), alpha=2.0**-type.bits + COVERED)
-    return error.sub_(type.underflow).nan_to_num_(0, 0, 0)
+    """In place."""
+    return error.sub_(exact.abs(), alpha=2.0**-type.bits + COVERED)
 
 
 def _elementwise(lost: Tensor) -> MeasuredLoss:

@@ -14,7 +14,7 @@ from torch import Tensor
 from fpnotes.checking.calls.memory import has_storage
 from fpnotes.checking.calls.walker import flattened
 from fpnotes.tensors.allowance.operations import Rule
-from fpnotes.tensors.recorded.measuring import measure, of_hidden_ops
+from fpnotes.tensors.recorded.measuring import Loss, measure, of_hidden_ops
 from fpnotes.tensors.recorded.mirror import Mirror
 from fpnotes.tensors.recorded.modelling import Modeller
 from fpnotes.tensors.recorded.tape import RealOp, Store, Tape, sample_of
@@ -52,6 +52,7 @@ class Recorder(RealRun):
         self._modeller = Modeller(self.tape)
         self._mirror = Mirror(self._modeller)
         self._is_opaque = False  # the current op has no float64 form to be measured against
+        self._is_exact = False  # it only copies or widens, so it need not be measured
         # The first op that wrote to each storage which no op has made.
         self._old_targets: dict[Any, str] = {}
         self._made: set[Any] = set()
@@ -144,6 +145,7 @@ class Recorder(RealRun):
             result.zero_()  # Any contents would do, and with these a run can be repeated.
         self._modeller.begin(_working_type([*operands, *tensors_in(result)]))
         first_new_buffer, self._is_opaque = len(self.tape.buffers), False
+        self._is_exact = schema.name in ("_to_copy", "clone") and _widens(operands[0], result)
         before = shadows[id(call.args[0])].clone() if schema.name in SCATTERS else None
         exact, unseen = self._model(call, shadows, result)
         stores = []
@@ -202,7 +204,7 @@ class Recorder(RealRun):
         self, store: Store, op: RealOp, real: Tensor, exact: Tensor, before: Tensor | None
     ) -> Store:
         is_pointwise = torch.Tag.pointwise in private.schema_of(op.occurrence[0]).tags
-        loss = measure(real, exact, op.rule, is_pointwise)
+        loss = Loss(None) if self._is_exact else measure(real, exact, op.rule, is_pointwise)
         store.op, store.dtype, store.rounding = op, real.dtype, loss.rounding
         if self._is_opaque and real.dtype in WIDE and real.is_floating_point():
             store.rounding = of_hidden_ops(real)
@@ -261,6 +263,11 @@ class Recorder(RealRun):
 
 def type_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
+
+
+def _widens(source: Tensor, result: Tensor) -> bool:
+    is_wider = source.is_floating_point() and source.itemsize < 4 <= result.itemsize
+    return source.dtype == result.dtype or is_wider
 
 
 def _is_counterpart(exact: Any, real: Tensor) -> bool:
