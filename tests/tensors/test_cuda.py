@@ -35,12 +35,12 @@ def test_fused_attention(backend):
         failure(lambda *a: models.sdpa(*a, scale=1.03), models.sdpa, args)
 
 
-def test_tf32_passes_only_where_the_reference_uses_it():
+def test_tf32_passes_only_where_a_flag_permits_it():
     def in_f16(x, w):
         return F.conv2d(x.half().double(), w.half().double()).float()
 
     args = randn(8, 64, 32, 32).cuda(), randn(64, 64, 3, 3, seed=1).cuda()
-    fp.assert_matches(F.conv2d, F.conv2d, args)
+    fp.assert_matches(in_f16, F.conv2d, args)
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         failure(in_f16, F.conv2d, args)
 
