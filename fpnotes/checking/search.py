@@ -30,7 +30,7 @@ class Search:
         self.tally = Tally(self.waived)
         self.caller = Caller(self.kernel, repeats=True, shuffle=isinstance(self.spec, ValueSpec))
         self._raised: list[Raised] = []
-        self._failures = 0
+        self._failures = 0.0
 
     def run(
         self, seed: int, effort: float, examples: Sequence[Batch] = (), enough: float | None = None
@@ -86,4 +86,6 @@ class Search:
 
     def _add(self, batch: Batch, trial: Trial) -> None:
         self.tally.add(batch, trial, self.spec.dimensions(batch))
-        self._failures += bool(present(trial.verdict.kinds) & ~(self.waived | MILD | Kind.free))
+        if present(trial.verdict.kinds) & ~(self.waived | MILD | Kind.free):
+            # A call that only just fails makes a poor example, so the search goes on for longer.
+            self._failures += 1 / 4 if trial.is_marginal else 1

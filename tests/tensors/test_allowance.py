@@ -177,3 +177,13 @@ def test_a_large_result_is_judged_where_it_lies(reference, shapes, scale):
     with BytesToTheHost() as sent:
         (fp.assert_matches if scale == 1 else failure)(lambda *a: result, reference, args)
     assert 0 < sent.count < result.nbytes / 8
+
+
+def test_an_answer_that_is_zero_but_for_rounding_is_judged():
+    def reference(x):
+        return torch.nn.functional.layer_norm(x, x.shape[-1:]).mean(-1).relu()
+
+    x = torch.randn(16, 512, generator=torch.Generator().manual_seed(0)).bfloat16()
+    assert fp.assert_matches(lambda x: x.new_zeros(16), reference, x)
+    with pytest.raises(AssertionError):
+        fp.assert_matches(lambda x: x.new_full([16], 0.1), reference, x)

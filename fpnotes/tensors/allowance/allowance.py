@@ -178,21 +178,21 @@ class Band(Allowance):
             self.leave_open(xp.isinf(self.value) & (outcome * xp.sign(self.value) <= self.type.max))
 
     def scores(self, got: Values) -> tuple[Values, float]:
-        xp, type, largest = module_of(self.value), self.type, []
+        xp, type, largest = module_of(self.value), self.type, zeros(self.value[:1, :1], "float64")
         scores = zeros(self.value, "float32")
         for score, x, value, *noise in blocks(scores, got, self.value, self.spread, *self.floor()):
             error = cast(x, "float64") - value
             xp.abs(error, out=error)
             ulp = binade(value).clip(min=type.smallest_normal)
             ulp *= 2.0**-type.fraction_bits
-            largest.append(finite(error / ulp).max())
+            xp.maximum(largest, finite(error / ulp).max(), out=largest)
             ulp += self._noise(*noise)
             ulp += self.underflow
             if self.atol:
                 error = (error - self.atol).clip(min=0)
             error /= ulp
             score[...] = error
-        return scores, float(xp.stack(largest).max())
+        return scores, float(largest.max())
 
     def noise_at(self, at: Values) -> Array:
         """The part of the allowance that comes from the runs."""

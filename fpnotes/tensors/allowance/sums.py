@@ -76,15 +76,21 @@ def hidden_roundoffs(operands: list[Values], roundoff: float) -> float:
     return float(roundoffs(terms, _row_behaviour(abs(rows), roundoff)[1].max()))
 
 
-def matmul_in_blocks(left: Values, right: Values, magnitudes: bool = False) -> Values:
+def matmul_in_blocks(
+    left: Values, right: Values, magnitudes: bool = False, into: str = "float64"
+) -> Values:
     """`left @ right`, or by its `magnitudes`, with no temporary as large as the matrix `right`."""
-    xp, width = module_of(left), max(BLOCK // len(right), 8)
-    scratch, parts = xp.zeros_like(right[:, :width], dtype=xp.float64), []
+    xp, width = module_of(left), max(min(BLOCK // len(right), right.shape[1] // 8), 8)
+    scratch = xp.zeros_like(right[:, :width], dtype=xp.float64)
+    product = xp.empty(
+        (*left.shape[:-1], right.shape[1]), dtype=getattr(xp, into), device=left.device
+    )
     for start in range(0, right.shape[1], width):
         block = scratch[:, : right.shape[1] - start]
         block[...] = right[:, start : start + width]
-        parts.append(left @ (xp.abs(block, out=block) if magnitudes else block))
-    return xp.concatenate(parts, -1)
+        factor = xp.abs(block, out=block) if magnitudes else block
+        product[..., start : start + width] = left @ factor
+    return product
 
 
 def _behaviour(operation: Operation, result: Values, terms: Values) -> list[Values]:
@@ -124,7 +130,11 @@ def _matmul_magnitude(operation: Operation) -> Values:
     *addends, left, right = operation.operands
     if right.ndim != 2 or math.prod(right.shape) <= BLOCK:
         return operation.run([abs(x) for x in operation.operands])[0]
-    return matmul_in_blocks(abs(left), right, magnitudes=True) + sum(abs(x) for x in addends)
+    into = "float64" if operation.precision.bits > 24 else "float32"  # It is kept for all runs.
+    magnitude = matmul_in_blocks(abs(left), right, magnitudes=True, into=into)
+    for addend in addends:
+        magnitude += abs(addend)
+    return magnitude
 
 
 def _matmul_terms(operands: list[Values]) -> Array:

@@ -17,6 +17,7 @@ from fpnotes.numbers.types import F64, NumberType, number_type
 from fpnotes.tensors.allowance.arrays import count
 from fpnotes.tensors.allowance.comparison import LEAST_RUNS, Comparison
 from fpnotes.tensors.allowance.judged import Judged
+from fpnotes.tensors.allowance.noise import RUNS
 from fpnotes.tensors.allowance.overall import percent
 from fpnotes.tensors.matching.findings import mismatch, wrong_elements
 from fpnotes.tensors.matching.outputs import Output, Pairing, Role
@@ -102,6 +103,9 @@ class JudgedCall:
                 break
             got, poison = (output.got, None) if is_tensor(output.got) else split_poison(output.got)
             judged = comparison.judge(self.number_of(output), got, poison, waived, runs)
+            if runs and not judged.faults and judged.vagueness():
+                # Only all the runs show whether the right answer is zero, but for rounding.
+                judged = comparison.judge(self.number_of(output), got, poison, waived, len(RUNS))
             self.judged.append((output, judged))
             for kind in judged.faults & ~waived:
                 overall = self._overall(output, judged) if kind == Kind.value else ""

@@ -24,11 +24,13 @@ def measure(real: Tensor, exact: Tensor, rule: Rule | None, is_pointwise: bool) 
     type = PRECISION_OF.get(real.dtype)
     if not type or not real.numel():
         return Loss(None)
-    extremes = []
+    # A list of small tensors would pin the heap, so that no block's memory could be used again.
+    extremes = exact.new_zeros(2)
     for x, want in blocks(real, exact):
         error = (x - want).abs_()
-        extremes.append(torch.stack([error.max(), _beyond_rounding(error, want, type).max()]))
-    largest, most_beyond = torch.stack(extremes).amax(0).tolist()
+        of_block = torch.stack([error.max(), _beyond_rounding(error, want, type).max()])
+        torch.maximum(extremes, of_block, out=extremes)
+    largest, most_beyond = extremes.tolist()
     overflowed = False
     if not largest < torch.inf:
         overflowed = bool((exact.isfinite() & ~real.isfinite()).any())

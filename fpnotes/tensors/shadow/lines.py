@@ -27,8 +27,9 @@ def module_name(frame: FrameType) -> str:
 
 
 def users_line(frames: Frames) -> Line | None:
-    """The innermost line that is not ours, NumPy's or torch's."""
+    """The innermost line that is not ours, NumPy's or torch's. The book's kernels are a user's."""
     for frame, number in frames:
-        if module_name(frame).partition(".")[0] not in _NOT_THE_USERS:
+        name = module_name(frame)
+        if name.startswith("fpnotes.kernels.") or name.partition(".")[0] not in _NOT_THE_USERS:
             return Line(frame.f_code.co_filename, number)
     return None
