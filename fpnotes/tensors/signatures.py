@@ -17,6 +17,17 @@ _NO_MEMORY = (
     "bad_alloc",
     "alloc_failed",
 )
+# After one of these, CUDA refuses all further work in the process.
+_FATAL = (
+    "illegal memory access",
+    "illegal instruction",
+    "misaligned address",
+    "device-side assert",
+    "unspecified launch failure",
+    "invalid program counter",
+    "hardware stack error",
+    "launch timed out",
+)
 
 
 def name_of(function: Any, otherwise: str) -> str:
@@ -60,6 +71,10 @@ def blamed(error: Exception, role: str, inputs: str) -> Exception:
     # Other exceptions may need more than a text to be made.
     is_simple = type(error).__module__ == "builtins" and not isinstance(error, UnicodeError)
     return (type(error) if is_simple else RuntimeError)(text)
+
+
+def ends_the_context(error: BaseException) -> bool:
+    return any(x in str(error).lower() for x in _FATAL)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -193,7 +193,7 @@ def test_exploring_skips_what_the_reference_refuses_and_finds_what_the_kernel_do
         (double, double, X, {"allow": "all"}, "unknown kind"),
         (double, double, X.numpy(), {"backward": True}, "needs torch tensors"),
         (double, double, X.int(), {"backward": True}, "no result of the reference has a gradient"),
-        (double, double, X.int(), {"explore": True}, "a tensor of floats"),
+        (double, double, X, {"explore": ["y"]}, "the arguments are x"),
         (lambda x: None, lambda x: None, X, {}, "nothing was judged"),
         (
             nn.Sequential(nn.Linear(64, 4)),

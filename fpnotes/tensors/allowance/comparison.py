@@ -18,7 +18,7 @@ from fpnotes.tensors.allowance.arrays import Values, comparable, holds_floats
 from fpnotes.tensors.allowance.evaluation import Evaluation
 from fpnotes.tensors.allowance.judged import CURABLE, Judged
 from fpnotes.tensors.allowance.noise import FIRST_RUNS, RUNS, Noise
-from fpnotes.tensors.allowance.perturbations import Flush, Substitute, Underflow
+from fpnotes.tensors.allowance.perturbations import Flush, InfinityTimesData, Substitute, Underflow
 
 LEAST_RUNS = 2  # to tell how far rounding moves a result
 EVERY_KIND = len(FIRST_RUNS)  # After so many runs, the rest only repeat them.
@@ -31,13 +31,19 @@ IN_PLACE_OF_NAN = 77.7, -33.3, 0.3
 class Comparison:
     """`types` are those of the kernel's results.
 
-    `counts` says whether whole numbers in this call are whole by their nature.
+    `counts` says whether whole numbers in this call are whole by their nature. `widen` may add
+    to the allowances, once a result is in doubt.
     """
 
     def __init__(
-        self, evaluation: Evaluation, types: Sequence[NumberType], atol: float, counts: bool = True
+        self,
+        evaluation: Evaluation,
+        types: Sequence[NumberType],
+        atol: float,
+        counts: bool = True,
+        widen: Callable[["Comparison"], None] | None = None,
     ) -> None:
-        self.evaluation, self.counts = evaluation, counts
+        self.evaluation, self.counts, self._widen = evaluation, counts, widen
         results = evaluation.results
         types = [*types, *[F64] * (len(results) - len(types))]
         self.allowances = [allowance_for(*pair, evaluation, atol) for pair in zip(results, types)]
@@ -110,6 +116,8 @@ class Comparison:
         if (extremes.has_infinity or extremes.has_tiny) and self.evaluation.precision.bits <= 24:
             self._excuse_underflow()
         self._include_real_run()
+        if self._widen:
+            self._widen(self)
 
     def _floats(self) -> list[tuple[int, Allowance]]:
         return [(i, x) for i, x in enumerate(self.allowances) if holds_floats(x.value) and x.size]
@@ -137,13 +145,16 @@ class Comparison:
 
         So if it made any, every result that depends on an infinite input may be NaN.
         """
-        if not any(x.free is not None and x.free.any() for x in self.allowances):
-            return
-        traced = self.evaluation.run(Substitute(lambda x: module_of(x).isinf(x), np.nan))
-        for i, allowance in self._floats():
+        made_any = any(x.free is not None and x.free.any() for x in self.allowances)
+        as_nans = Substitute(lambda x: module_of(x).isinf(x), np.nan)
+        traced = self.evaluation.run(as_nans if made_any else InfinityTimesData())
+        for i, allowance in self._floats() if traced or made_any else ():
             x = allowance.rows(traced[i]) if traced else allowance.value * np.nan
             old = allowance.may_be_nan
-            allowance.may_be_nan = x != x if old is None else old | (x != x)
+            # A finite result is owed, however an infinity came to vanish from it.
+            spread = (x != x) & (made_any | module_of(x).isinf(allowance.value))
+            if old is not None or made_any:
+                allowance.may_be_nan = spread if old is None else old | spread
 
     def _owe_nans(self) -> None:
         """An input's NaN has to come out, in every result that depends on that input."""

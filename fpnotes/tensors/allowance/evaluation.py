@@ -53,6 +53,8 @@ class Evaluation:
     is_strict: bool  # `compute` was given, so a kernel gets no liberties
     unseen: list[str]  # a name for each thing whose arithmetic is hidden from us
     op_sizes: list[int]  # the number of elements in each op's result
+    is_random = False  # it draws random numbers
+    scatters: frozenset[str] = frozenset()  # how it writes at indices: "adding" or "assigning"
 
     def own_results(self) -> list[Result]:
         sources = sum(result.ranking is not None for result in self.results)

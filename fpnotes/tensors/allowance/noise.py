@@ -81,7 +81,11 @@ class Noise(Perturbation):
         if self.kind.is_quick or not x.ndim:
             return x
         # An element that is small by chance has as large an error as the others of its row.
-        typical = (finite(x) ** 2).mean(-1)[..., None] ** 0.5 * roundoff
+        # So has a whole row, where the other factor's columns are alike.
+        squares = (finite(x) ** 2).mean(-1)[..., None]
+        if x.ndim > 1:
+            squares = module_of(x).maximum(squares, squares.mean(-2)[..., None] / 2)
+        typical = squares**0.5 * roundoff
         return self._moved(copied(x), lambda x, typical: typical * (x != 0), typical)
 
     def stored(self, x: Values, rounding: Rounding) -> Values:

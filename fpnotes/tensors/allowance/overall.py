@@ -120,7 +120,7 @@ class Sample:
 
     def _scores(self, errors: Array) -> Array:
         """A few elements that crossed a discontinuity must not decide, so each counts up to 1."""
-        size = np.maximum(abs(errors) - self.band.atol, 0)
+        size = np.maximum(abs(errors) - self.band.atol - self.band.underflow, 0)
         return np.asarray(np.copysign(np.minimum(size / self.unit, 1), errors))
 
     def _independent(self, weights: Array) -> float:

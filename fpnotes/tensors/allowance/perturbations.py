@@ -6,6 +6,7 @@ from fpnotes.numbers.items import module_of
 from fpnotes.numbers.types import F32
 from fpnotes.tensors.allowance.arrays import Values
 from fpnotes.tensors.allowance.operations import (
+    SUMS_OF_PRODUCTS,
     Operation,
     Precision,
     Rounding,
@@ -60,6 +61,23 @@ class Substitute(Perturbation):
     def input(self, x: Values) -> Values:
         chosen = self.where(x)
         return module_of(x).where(chosen, self.value, x) if chosen.any() else x
+
+
+class InfinityTimesData(Perturbation):
+    """Makes NaN of an infinity that is multiplied by an array.
+
+    A kernel may group its factors otherwise, as a parallel scan does. It then meets 0 * inf or
+    inf - inf where the reference does not.
+    """
+
+    def apply(self, operation: Operation) -> list[Values]:
+        operands = operation.operands
+        is_a_product = operation.rule is Rule.MULTIPLICATION or operation.rule in SUMS_OF_PRODUCTS
+        factors = [i for i, x in enumerate(operands) if x.ndim][-2:]
+        if not is_a_product or len(factors) < 2:
+            return operation.run(operands)
+        # Infinity times zero is NaN, and any other number times zero is zero.
+        return operation.run([x + x * 0 if i in factors else x for i, x in enumerate(operands)])
 
 
 class Underflow(Perturbation):

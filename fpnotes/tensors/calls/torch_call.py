@@ -76,7 +76,7 @@ class TorchCall(Guarded):
         named = self._held() | self._leaves
         with private.unobserved():
             outcome.incoming = draw(results)
-            incoming = {path: x.clone() for path, x in outcome.incoming.items()}
+            incoming = {path: Copier()(x) for path, x in outcome.incoming.items()}
         found: dict[Tensor, Tensor | None] = {}
         if incoming:
             with self._blamed():

@@ -26,11 +26,13 @@ from fpnotes.numbers.types import TypeLike
 from fpnotes.tensors.allowance.noise import RUNS
 from fpnotes.tensors.allowance.operations import compute_name
 from fpnotes.tensors.calls.adapter import TorchKernel
-from fpnotes.tensors.matching.call import JudgedCall, Settings, judge_call
-from fpnotes.tensors.matching.exploring import explored
+from fpnotes.tensors.inputs.example import Inputs
+from fpnotes.tensors.inputs.layouts import Layout
+from fpnotes.tensors.matching.call import JudgedCall, judge_call
+from fpnotes.tensors.matching.exploring import Explorer, chosen_by
 from fpnotes.tensors.matching.outputs import Role
 from fpnotes.tensors.matching.report import report_of
-from fpnotes.tensors.matching.sides import NumpySides, Raised, Sides
+from fpnotes.tensors.matching.sides import NumpySides, Raised, Settings, Sides
 from fpnotes.tensors.signatures import arguments_for, is_out_of_memory, name_of
 
 OTHER_GRADIENTS = 3  # incoming ones that are tried, if the first leaves a gradient all but zero
@@ -44,7 +46,7 @@ def assert_matches(
     kwargs: Mapping[str, Any] | None = None,
     *,
     backward: bool = False,
-    explore: bool = False,
+    explore: bool | Iterable[str] = False,
     compute: TypeLike = None,
     atol: float = 0,
     allow: str | Iterable[str] = (),
@@ -57,9 +59,11 @@ def assert_matches(
     writes to arguments have to match too. Returns the report, or raises `AssertionError` with it.
 
     `backward=True` also judges the gradient of every float argument and parameter. `explore=True`
-    also tries hard values in the float arguments. `seed` draws both. `compute` holds every op to
-    one precision, such as "f32", in place of its own. `atol` is added to the allowance, and `allow`
-    waives kinds of fault, as in `check`.
+    also tries other layouts, sizes, integers, flags and hard values. With a list of names, only
+    those arguments get other values. `seed` draws all these.
+
+    `compute` holds every op to one precision, such as "f32", in place of its own. `atol` is added
+    to the allowance, and `allow` waives kinds of fault, as in `check`.
     """
     __tracebackhide__ = True
     for role, function in ("kernel", kernel), ("reference", reference):
@@ -67,18 +71,28 @@ def assert_matches(
             raise TypeError(f"the {role} has to be a function or a module, not {form(function)}")
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise ValueError(f"seed has to be an integer of 0 or more, not {seed!r}")
+    arguments, gradient = arguments_for(reference, args, kwargs), Layout.CONTIGUOUS
+    if isinstance(args, Inputs):
+        arguments, gradient = (
+            arguments._replace(kwargs=arguments.kwargs | args.kwargs),
+            args.gradient,
+        )
+    may_change = chosen_by(explore, arguments)
     settings = Settings(
-        compute_name(compute), tolerance("atol", atol), waived_kinds(allow), int(seed)
+        compute_name(compute), tolerance("atol", atol), waived_kinds(allow), int(seed), gradient
     )
-    arguments = arguments_for(reference, args, kwargs)
     title = f"{name_of(kernel, 'the kernel')} against {name_of(reference, 'the reference')}"
     title += f", computed in {settings.compute}" if settings.compute else ""
     title += f", atol {settings.atol:g}" if settings.atol else ""
     try:
         sides = _sides(kernel, reference, arguments, bool(backward))
-        report = _on_given(sides, arguments, settings, title)
-        if report.ok and explore:
-            report = explored(sides, arguments, settings, report)
+        call = _on_given(sides, arguments, settings)
+        report = report_of(call, title, _advice(call) if call.faults else [])
+        is_asked = isinstance(explore, Iterable) or explore
+        if is_asked and all(finding.kind == "overwrite" for finding in report.findings):
+            explorer = Explorer(call, report, may_change)
+            del call  # A large example's float64 results are no longer needed.
+            report = explorer.run()
     except Raised as raised:
         # The user's own traceback is shown, and nothing of what we tried before.
         raise raised.shown from raised.__cause__
@@ -105,7 +119,7 @@ def _sides(kernel: Any, reference: Any, arguments: Arguments, backward: bool) ->
     return NumpySides(kernel, reference, arguments)
 
 
-def _on_given(sides: Sides, arguments: Arguments, settings: Settings, title: str) -> Report:
+def _on_given(sides: Sides, arguments: Arguments, settings: Settings) -> JudgedCall:
     """A pass means that every output was judged."""
     with progress(len(RUNS)) as show:
         call = judge_call(sides, arguments, settings, thorough=True, on_run=show)
@@ -117,7 +131,7 @@ def _on_given(sides: Sides, arguments: Arguments, settings: Settings, title: str
             vague = {key: vague[key] for key in _vague_outputs(call) if key in vague}
     if vague:
         raise NothingJudged(next(iter(vague.values())))
-    return report_of(call, title, _advice(call) if call.faults else [])
+    return call
 
 
 @ieee_arithmetic()

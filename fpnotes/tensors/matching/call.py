@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,16 +19,10 @@ from fpnotes.tensors.allowance.comparison import LEAST_RUNS, Comparison
 from fpnotes.tensors.allowance.judged import Judged
 from fpnotes.tensors.allowance.noise import RUNS
 from fpnotes.tensors.allowance.overall import percent
+from fpnotes.tensors.matching.fairness import Leniency
 from fpnotes.tensors.matching.findings import mismatch, wrong_elements
 from fpnotes.tensors.matching.outputs import Output, Pairing, Role
-from fpnotes.tensors.matching.sides import Sides, Wanted
-
-
-class Settings(NamedTuple):
-    compute: str | None
-    atol: float
-    waived: Kind
-    seed: int  # of the incoming gradients
+from fpnotes.tensors.matching.sides import Settings, Sides, Wanted
 
 
 def judge_call(
@@ -37,11 +31,13 @@ def judge_call(
     settings: Settings,
     thorough: bool,
     on_run: Callable[[int], None] = lambda number: None,
+    wanted: Wanted | None = None,
+    leniency: Leniency | None = None,
 ) -> "JudgedCall":
     """A `thorough` call runs the kernel again, and always measures the allowance."""
-    wanted = sides.evaluate(arguments, settings.compute, settings.seed)
+    wanted = wanted or sides.evaluate(arguments, settings)
     pairing, *again = sides.pairings(arguments, wanted.outcome, twice=thorough)
-    call = JudgedCall(sides, arguments, settings, wanted, pairing, pairing.findings)
+    call = JudgedCall(sides, arguments, settings, wanted, pairing, [*pairing.findings])
     call.notes, outputs = pairing.notes + sides.notes(), pairing.outputs
     for second in again:
         call.notes.append("not repeatable: two equal calls gave other bits, and both were judged")
@@ -49,7 +45,8 @@ def judge_call(
         outputs += [x._replace(name=f"{x.name}, on a second call") for x in second.outputs]
     if not outputs and not call.findings:
         raise NothingJudged("nothing was judged: the reference gives no tensor, and writes to none")
-    call.judge(outputs, LEAST_RUNS if thorough else 0, on_run)
+    outputs = [x for x in outputs if not leniency or leniency.is_judged(x.key)]
+    call.judge(outputs, LEAST_RUNS if thorough else 0, on_run, leniency)
     return call
 
 
@@ -89,14 +86,22 @@ class JudgedCall:
         return None
 
     @ieee_arithmetic()
-    def judge(self, outputs: list[Output], runs: int, on_run: Callable[[int], None]) -> None:
+    def judge(
+        self,
+        outputs: list[Output],
+        runs: int,
+        on_run: Callable[[int], None],
+        leniency: Leniency | None,
+    ) -> None:
         """Gradients are judged only if all else is right, since they would only repeat a fault."""
-        _, atol, waived, _ = self.settings
+        atol, waived = self.settings.atol, self.settings.waived
         outputs = [x for x in map(self._in_form, outputs) if x and count(x.got)]
         types: list[NumberType] = [F64] * len(self.wanted.due)
         for output in outputs:
             types[self.number_of(output)] = number_type(output.got.dtype)
-        comparison = Comparison(self.wanted.evaluation, types, atol)
+        comparison = Comparison(
+            self.wanted.evaluation, types, atol, widen=leniency.widen if leniency else None
+        )
         comparison.on_run, has_failed = on_run, False
         for output in sorted(outputs, key=lambda x: x.key[0] is Role.GRADIENT):
             if has_failed and output.key[0] is Role.GRADIENT:

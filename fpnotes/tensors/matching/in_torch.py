@@ -15,8 +15,10 @@ from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.tensors.allowance.evaluation import Result
 from fpnotes.tensors.calls.torch_call import TorchCall, random_gradient
 from fpnotes.tensors.calls.uninitialized import Filling
+from fpnotes.tensors.inputs.example import on_the_host, with_layout_of
+from fpnotes.tensors.inputs.layouts import Layout, laid_out
 from fpnotes.tensors.matching.outputs import due_from
-from fpnotes.tensors.matching.sides import Raised, Sides, Wanted
+from fpnotes.tensors.matching.sides import Raised, Settings, Sides, Wanted
 from fpnotes.tensors.recorded.recording import Recorder
 from fpnotes.tensors.recorded.reference import TorchEvaluation
 from fpnotes.tensors.shadow.private import permits_tf32
@@ -37,12 +39,13 @@ class TorchSides(Sides):
         values = *arguments.values().values(), *self.reference.state.live.values()
         self._tensors = [x for x in values if isinstance(x, Tensor)]
 
-    def evaluate(self, arguments: Arguments, compute: str | None, seed: int) -> Wanted:
-        self.reference.incoming = partial(_drawn, seed) if self.backward else None
+    def evaluate(self, arguments: Arguments, settings: Settings) -> Wanted:
+        compute = settings.compute
+        self.reference.incoming = partial(_drawn, settings) if self.backward else None
         recorder = Recorder(own_types=not compute)
         want = self._recorded(arguments, recorder)
         if self.backward and not want.incoming:
-            raise ValueError("backward=True, but no result of the reference has a gradient")
+            raise NothingJudged("backward=True, but no result of the reference has a gradient")
         self.kernel.incoming = partial(_as_for, want) if self.backward else None
         due = due_from(want)
         for (_, path), x in due.items():
@@ -67,6 +70,11 @@ class TorchSides(Sides):
         with ieee_arithmetic():
             evaluation = TorchEvaluation(recorder, list(due.values()), call_again, compute, has_f64)
         return Wanted(want, due, evaluation)
+
+    def accepts(self, arguments: Arguments) -> bool:
+        self.reference.incoming = None
+        with eagerly():
+            return super().accepts(arguments)
 
     def wrong_type(self, got: Any, real: Any, result: Result, arguments: Arguments) -> Any:
         if form(got).partition("[")[0] == form(real).partition("[")[0]:
@@ -96,9 +104,14 @@ class TorchSides(Sides):
         return self._filling.run(partial(self.kernel, arguments))
 
 
-def _drawn(seed: int, results: dict[str, Any]) -> dict[str, Tensor]:
+def _drawn(settings: Settings, results: dict[str, Any]) -> dict[str, Tensor]:
+    def laid(x: Tensor) -> Any:
+        if settings.gradient is Layout.CONTIGUOUS or not x.numel():
+            return x
+        return with_layout_of(x, laid_out(on_the_host(x), settings.gradient))
+
     return {
-        path: random_gradient(x, seed * 1009 + number + 1)
+        path: laid(random_gradient(x, settings.seed * 1009 + number + 1))
         for number, (path, x) in enumerate(results.items())
         if isinstance(x, Tensor) and x.requires_grad
     }

@@ -20,6 +20,7 @@ from fpnotes.checking.calls.memory import (
 )
 from fpnotes.checking.calls.state import State
 from fpnotes.checking.calls.walker import Arguments, is_array, results_in
+from fpnotes.checking.judge import Kind
 from fpnotes.checking.report import Finding
 from fpnotes.numbers.arrays import type_of
 from fpnotes.numbers.environment import ieee_arithmetic
@@ -27,9 +28,10 @@ from fpnotes.numbers.items import plain
 from fpnotes.tensors.allowance.allowance import is_too_narrow
 from fpnotes.tensors.allowance.arrays import cast
 from fpnotes.tensors.allowance.evaluation import Evaluation, Result
+from fpnotes.tensors.inputs.layouts import Layout
 from fpnotes.tensors.matching.findings import mismatch
 from fpnotes.tensors.matching.outputs import Key, Pairing, Role, due_from, is_in_an_argument
-from fpnotes.tensors.signatures import blamed, is_out_of_memory
+from fpnotes.tensors.signatures import blamed, ends_the_context, is_out_of_memory
 from fpnotes.tensors.tracked.reference import NumpyEvaluation, as_reference_gets
 
 
@@ -40,6 +42,14 @@ class Raised(Exception):
         self.role, self.shown = role, blamed(error, role, str(arguments))
 
 
+class Settings(NamedTuple):
+    compute: str | None
+    atol: float
+    waived: Kind
+    seed: int  # of the incoming gradients
+    gradient: Layout  # how those lie in memory
+
+
 class Wanted(NamedTuple):
     outcome: Outcome  # the reference's
     due: dict[Key, Any]  # in the order of the evaluation's results
@@ -47,12 +57,24 @@ class Wanted(NamedTuple):
 
 
 class Sides:
+    backward = False
+
     def __init__(self, kernel: Guarded, reference: Guarded) -> None:
         self.kernel, self.reference = kernel, reference
 
-    def evaluate(self, arguments: Arguments, compute: str | None, seed: int) -> Wanted:
+    def evaluate(self, arguments: Arguments, settings: Settings) -> Wanted:
         """Call the reference."""
         raise NotImplementedError
+
+    def accepts(self, arguments: Arguments) -> bool:
+        """Does the reference run on these?"""
+        try:
+            self._call_reference(arguments)
+        except Exception as error:
+            if self.reference.error is None or ends_the_context(error):
+                raise
+            return False
+        return True
 
     def wrong_type(self, got: Any, real: Any, result: Result, arguments: Arguments) -> Any:
         """What to say of the type that is due, if `got` has another."""
@@ -145,7 +167,7 @@ class NumpySides(Sides):
     def __init__(self, kernel: Any, reference: Any, arguments: Arguments) -> None:
         super().__init__(*(_WithNumbers(f, State(f, arguments)) for f in (kernel, reference)))
 
-    def evaluate(self, arguments: Arguments, compute: str | None, seed: int) -> Wanted:
+    def evaluate(self, arguments: Arguments, settings: Settings) -> Wanted:
         arrays = {id(x): x for x in arguments.arrays().values()}
         for path, x in arguments.arrays().items():
             if np.ma.is_masked(x):
@@ -162,7 +184,7 @@ class NumpySides(Sides):
             return [x if kept else _widened(x) for x, kept in zip(now, is_result)]
 
         with _blaming("reference", self.reference, arguments), ieee_arithmetic():
-            evaluation = NumpyEvaluation(call, list(map(plain, arrays.values())), compute)
+            evaluation = NumpyEvaluation(call, [*map(plain, arrays.values())], settings.compute)
         return Wanted(first[0], due_from(first[0]), evaluation)
 
     def wrong_type(self, got: Any, real: Any, result: Result, arguments: Arguments) -> Any:

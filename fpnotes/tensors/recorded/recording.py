@@ -103,6 +103,8 @@ class Recorder(RealRun):
         if schema.only_views:
             return op(*args, **kwargs)
         call = OpCall(op, args, kwargs)
+        self.tape.is_random |= call.is_random or call.is_dropout
+        self.tape.scatters |= {call.scatters} - {""}
         shadows = self._shadows_before(call)
         result = super().run(op, args, kwargs, occurrence)
         outs = tensors_in([call.arguments[name] for name in schema.outs])

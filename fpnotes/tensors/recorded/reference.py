@@ -141,7 +141,7 @@ class TorchEvaluation(Evaluation):
             if not is_an_index or slots[i].buffer not in selected or not real.numel():
                 continue
             for store in reversed(selections):
-                if store.ranked and _are_equal(store.decision, real):
+                if store.ranked and _are_the_first(store.decision, store.ranked[1], real):
                     found[i] = Ranking(len(slots), store.ranked[1])
                     slots.append(store.ranked[0])
                     break
@@ -199,6 +199,7 @@ class TorchEvaluation(Evaluation):
             for step in primitives
         ]
         self._givens = givens
+        self.is_random, self.scatters = self._tape.is_random, frozenset(self._tape.scatters)
 
     def float_inputs(self) -> list[tuple[Tensor, float]]:
         return [
@@ -227,8 +228,13 @@ def _spread_over(x: Tensor) -> Tensor:
     return x.reshape(-1)[:: x.numel() // 4096 | 1]
 
 
-def _are_equal(indices: Tensor | None, result: Tensor) -> bool:
-    return indices is not None and torch.equal(indices.ravel().long(), result.ravel().long())
+def _are_the_first(indices: Tensor | None, axis: int, result: Tensor) -> bool:
+    """A plain top-k sorts, and keeps the first few."""
+    if indices is None:
+        return False
+    if indices.ndim == result.ndim > axis and result.shape[axis] < indices.shape[axis]:
+        indices = indices.narrow(axis, 0, result.shape[axis])
+    return torch.equal(indices.ravel().long(), result.ravel().long())
 
 
 def _far_off(types: set[torch.dtype]) -> float:

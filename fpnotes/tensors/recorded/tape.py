@@ -100,6 +100,8 @@ class Tape:
     steering: list[tuple[int, int]] = field(default_factory=list)
     escapes: set[str] = field(default_factory=set)  # the ways in which floats left torch
     overflow: str = ""  # the first real op that made an infinity or a NaN, where float64 did not
+    is_random: bool = False
+    scatters: set[str] = field(default_factory=set)  # as in `Evaluation`
 
     def given_values(self, buffer: int) -> Tensor:
         """In the type of the buffer. They must not be written to."""

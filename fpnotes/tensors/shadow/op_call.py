@@ -32,3 +32,13 @@ class OpCall:
             return False
         a = self.arguments
         return bool(a.get("dropout_p", a.get("dropout", a.get("training", True))))
+
+    @property
+    def scatters(self) -> str:
+        """How it writes at indices, if it does. Where one comes twice, "assigning" has a race."""
+        name, a = self.schema.name.strip("_").removesuffix("_impl"), self.arguments
+        if name in ("index_add", "index_reduce", "scatter_add", "scatter_reduce"):
+            return "adding"
+        if name in ("index_put", "put", "index_copy") or name == "scatter" and "src" in a:
+            return "adding" if a.get("accumulate") or a.get("reduce") else "assigning"
+        return ""
