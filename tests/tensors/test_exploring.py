@@ -261,3 +261,12 @@ def test_sound_kernels_pass(name):
 @pytest.mark.slow
 def test_public_bugs_are_found():
     assert sum(verdict("explore=True", bug, bug.buggy) == "fails" for bug in BUGS) >= 14
+
+
+def test_a_quantiser_passes_and_one_without_a_least_scale_fails():
+    def quantised(x, least=1e-10):
+        scale = x.abs().amax(-1, keepdim=True).clamp(min=least) / 448
+        return (x / scale).clamp(-448, 448).to(torch.float8_e4m3fn), scale
+
+    assert fp.assert_matches(quantised, quantised, randn(4, 32), explore=["x"])
+    assert "with zeros" in repr(failure(lambda x: quantised(x, 0), quantised, randn(4, 32)))

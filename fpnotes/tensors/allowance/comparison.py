@@ -171,7 +171,7 @@ class Comparison:
         for nan_end in (0, 1) if has_integers else (0,):
             for allowance, x in zip(self.allowances, self.evaluation.run(Underflow(nan_end)) or ()):
                 allowance.include(x, 1)
-                x, value, xp = allowance.rows(x), allowance.value, module_of(allowance.value)
+                x, value, xp = comparable(allowance.rows(x)), allowance.value, module_of(x)
                 if holds_floats(x):
                     allowance.leave_open(~xp.isfinite(x) & (x != value) & ~xp.isnan(value))
 

@@ -7,7 +7,7 @@ from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.numbers.summation import finite
 from fpnotes.numbers.types import float_type
 from fpnotes.tensors.allowance.allowance import MARGIN, Band
-from fpnotes.tensors.allowance.arrays import Values, beside, count, holds_floats
+from fpnotes.tensors.allowance.arrays import Values, beside, comparable, count, holds_floats
 from fpnotes.tensors.allowance.comparison import Comparison
 from fpnotes.tensors.allowance.operations import SUMS_OF_PRODUCTS, Operation, Rule
 from fpnotes.tensors.allowance.perturbations import Perturbation
@@ -65,7 +65,7 @@ class HardValues(Leniency):
         }
         # How far a NaN spreads depends on tiles and padding, and nothing can be ranked beside it.
         self._has_nans = any(
-            role is not Role.GRADIENT and holds_floats(x) and not (x < np.inf).all()
+            role is not Role.GRADIENT and holds_floats(x) and not (comparable(x) < np.inf).all()
             for (role, _), x in self._values.items()
         )
         self.waived = Kind.flush | (Kind.nan_created | Kind.infinity if self._has_nans else 0)
