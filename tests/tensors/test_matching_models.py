@@ -218,7 +218,7 @@ def test_an_epsilon_is_found_by_exploring():
 
     args = randn(8, 4096, dtype=bf16), randn(4096, dtype=bf16, seed=1)
     report = fp.assert_matches(fused(models.rms_norm), models.rms_norm, args, explore=True)
-    assert report.tested == 91
+    assert "hard values 90" in repr(report)
     fp.assert_matches(too_large, models.rms_norm, args)
     assert "with small values" in failure(too_large, models.rms_norm, args, explore=True)
 
