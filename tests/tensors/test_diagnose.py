@@ -398,3 +398,138 @@ def test_the_plot_marks_the_guilty_op():
     ax = fp.diagnose(Norm(wide=False), 200 * randn(4, 32)).plot()
     assert "overflow in pow, at Norm" in [text.get_text() for text in ax.get_legend().get_texts()]
     plt.close(ax.figure)
+
+
+@pytest.mark.parametrize("dtype", [f16, bf16, f32])
+def test_a_value_that_is_zero_by_algebra_is_only_noise(dtype):
+    def centred(x):
+        return (x - x.mean()).sum() * 3 / x.std()
+
+    x = randn(100, dtype=dtype)
+    fp.diagnose(centred, x).require()
+    # Noise is no longer harmless once it is made as large as a real value.
+    assert not fp.diagnose(lambda x: centred(x) / (centred(x).abs() + 1e-9) + 1, x.bfloat16())
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        model = nn.Sequential(nn.Linear(8, 16), nn.BatchNorm1d(16)).to(dtype)
+    fp.diagnose(model, randn(32, 8, dtype=dtype), backward=True).require()
+
+
+def test_a_small_difference_is_no_noise():
+    x = 1000 + randn(64, dtype=f32)
+    assert not fp.diagnose(lambda x: (x + 1e-5) - x, x)
+
+
+@pytest.mark.parametrize("size", [1, 64])
+def test_a_gradient_that_is_very_far_off(size):
+    def sine(angle):
+        cosine = angle.cos().float()
+        return (1 - cosine * cosine + 1e-12).sqrt().sum() + 100
+
+    assert not fp.diagnose(sine, torch.full((size,), 0.01, dtype=bf16), backward=True)
+    fp.diagnose(sine, torch.full((size,), 1.0, dtype=bf16), backward=True).require()
+
+
+@pytest.mark.parametrize("fp8", [torch.float8_e4m3fn, torch.float8_e5m2])
+def test_a_cast_to_fp8_needs_a_scale(fp8):
+    def through(x, scale):
+        stored = (x * scale).to(fp8)
+        return stored.T.contiguous().float() / scale
+
+    x = randn(16, 64, dtype=f32)
+    for size, kind in (1e-7, "underflow"), (1e6, "overflow"):
+        blames(fp.diagnose(through, (x * size, 1)), kind, "to", line_of(through, "stored ="))
+        fp.diagnose(through, (x * size, 1 / size)).require()
+    fp.diagnose(lambda x: x.to(fp8), x).require()
+    assert not fp.diagnose(lambda x: x.to(fp8), x * 1e-7)
+
+
+@pytest.mark.parametrize(
+    "decide",
+    [
+        lambda x: x.argmax(-1),
+        lambda x: x.T.min(0).indices,
+        lambda x: x.topk(4).indices,
+        lambda x: x.argsort(-1),
+        lambda x: x > x.mean(-1, keepdim=True),
+        lambda x: x == x.amax(-1, keepdim=True),
+        lambda x: (x - x.mean()).mul(8).round(),
+        lambda x: x.float().mul(8).long(),
+    ],
+)
+def test_rounding_may_tip_a_decision_only_near_a_tie(decide):
+    x = randn(64, 64, dtype=bf16)
+    fp.diagnose(lambda x: decide(x + 1), x).require()
+    assert not fp.diagnose(lambda x: decide(x + 2000), x)
+
+
+@pytest.mark.parametrize(
+    "hide",
+    [
+        lambda y: y.clamp(-65000, 65000),
+        lambda y: y.clamp_(-65504, 65504),
+        torch.nan_to_num,
+    ],
+)
+def test_a_clamp_at_the_end_of_the_range_hides_an_overflow(hide):
+    def scaled(x):
+        return hide(x * 300).float()
+
+    blames(fp.diagnose(scaled, 200 * randn(8, 32)), "overflow", "mul")
+    fp.diagnose(scaled, randn(8, 32)).require()
+
+
+def test_a_clamp_that_is_meant():
+    fp.diagnose(lambda x: (x * 300).clamp(-6, 6), 200 * randn(8, 32)).require()
+
+    def attend(scores, causal, padding):
+        return (scores + causal + padding).clamp(min=torch.finfo(f16).min).softmax(-1)
+
+    fp.diagnose(attend, (randn(16, 16), *masks(f16))).require()
+
+
+def test_an_overflow_in_or_before_a_custom_op():
+    x = torch.full((4, 8), 200.0, dtype=f16)
+    blames(fp.diagnose(lambda x: doubled(x * 400), x), "overflow", "mul")
+    blames(fp.diagnose(lambda x: doubled(x * 200), x), "overflow", "doubled")
+    fp.diagnose(lambda x: doubled(x * 100), x).require()
+
+
+def test_gradients_start_from_a_result_named_loss():
+    def step(x, name):
+        return {name: x.square().mean(), "roots": x.abs().sqrt()}
+
+    x = torch.arange(8.0)
+    fp.diagnose(step, (x, "loss"), backward=True).require()
+    assert not fp.diagnose(step, (x, "aux_loss"), backward=True)
+
+
+def test_a_model_may_ask_for_the_gradient_of_its_input():
+    def root(x):
+        x = x.unsqueeze(0)
+        x.requires_grad = True
+        return x.sqrt()
+
+    fp.diagnose(root, torch.ones(4), backward=True).require()
+    assert not fp.diagnose(root, torch.zeros(4), backward=True)
+
+
+def test_a_cast_that_widens_has_fed_no_error():
+    def wave(times):
+        short = times.bfloat16()
+        return (short.float() * torch.linspace(1, 2, 16)).sin()
+
+    text = blames(fp.diagnose(wave, torch.linspace(700, 900, 16)), "cancellation", "sin")
+    assert "to, in bfloat16" in text and "to, in float32" not in text
+
+
+def test_squares_that_underflow_before_an_epsilon_does():
+    def unit(x):
+        squares = x.pow(2)
+        return x / (squares.sum(-1, keepdim=True) + 1e-12).sqrt()
+
+    x = randn(8, 32)
+    x[3] = 1e-4
+    text = blames(fp.diagnose(unit, x), "underflow", "pow", line_of(unit, "x.pow(2)"))
+    assert "an epsilon that vanishes too" in text and "before it" not in text
+    fp.diagnose(lambda x: unit(x.float()), x).require()

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from fpnotes.checking.calls.walker import form
 from fpnotes.tensors.allowance.operations import SUMS, Rule
-from fpnotes.tensors.diagnose.errors import Error, error_of, roundoff
+from fpnotes.tensors.diagnose.errors import Error, error_of, roundoff, workable
 from fpnotes.tensors.diagnose.faults import Causes, Example, Fault, History
 from fpnotes.tensors.diagnose.sites import Site
 from fpnotes.tensors.shadow import private
@@ -41,6 +41,7 @@ _FUSED_ADDITIONS = {"addcmul", "addcdiv", "lerp"}
 _ADDING = {"addmm", "baddbmm", "addmv", *_FUSED_ADDITIONS}
 _FLOORS = {"clamp", "clamp_min", "maximum"}
 _POLES = {"div", "reciprocal", "rsqrt", "pow", "log", "log2", "log10", "addcdiv", "xlogy"}
+_INFINITE_IN_BOTH = Causes.WEIGHT, Causes.POLE, Causes.UNSEEN_OVERFLOW
 
 
 @dataclass
@@ -57,10 +58,13 @@ class Step:
     exact: Tensor
     faulty: Tensor
     on_real_operands: Any  # It gives this result in float64, from the real operands.
+    is_unseen: bool  # Then the shadows are copies of the real result.
 
     def __post_init__(self) -> None:
         self.new_faults: list[Fault] = []
         self.shown_error = 0.0  # for the plot
+        self.dtype, self.as_given = self.real.dtype, self.operands
+        self.real, self.operands = workable(self.real), list(map(workable, self.operands))
         self.real, self.exact, faulty = map(_rows, (self.real, self.exact, self.faulty))
         self.faulty = self.exact if self.faulty.data_ptr() == self.exact.data_ptr() else faulty
 
@@ -74,19 +78,22 @@ class Step:
 
     def history(self) -> History:
         """It also puts each new fault into the faulty shadow."""
-        before, unit = self.inherited, roundoff(self.real.dtype)
+        before, unit = self.inherited, roundoff(self.dtype)
         has_mask = self.rule is Rule.ADDITION and self._follow_masks()
         error = error_of(self.real, self.faulty)
         special = None if error.is_finite else self._special(error)
         if not error.is_finite:
             error = error_of(self.real, self.faulty)
+        zeroed = self._zeroed()  # This comes first, since a jump puts its zeros into a shadow.
         fault = self._jump(error)
+        only_widens = self.site.op == "to" and all(roundoff(x.dtype) > unit for x in self.as_given)
+        has_rounded = error.whole and not (only_widens and self.as_given)
         after = before._replace(
             error=before.error if has_mask or fault else min(error.whole, 1),
             roundoff=max(before.roundoff, unit),
-            recent=(self.site, *before.recent)[:RECENT] if error.whole else before.recent,
+            recent=(self.site, *before.recent)[:RECENT] if has_rounded else before.recent,
             additions=before.additions + 1 if self.is_addition else 0,
-            zeroed=self._zeroed(),
+            zeroed=zeroed,
             steepest=before.steepest if fault else self._steepest(error),
         )
         if not after.additions:
@@ -100,7 +107,7 @@ class Step:
         before, gap = self.inherited, error_of(self.faulty, self.exact)
         deviation, has_nan = gap.worst_row(), not gap.is_finite and bool(self.real.isnan().any())
         special = special or before.special or before.fault
-        is_in_both = special is not None and special.cause in (Causes.WEIGHT, Causes.POLE)
+        is_in_both = special is not None and special.cause in _INFINITE_IN_BOTH
         is_special = gap.special is not None or has_nan or (is_in_both and not gap.is_finite)
         shown = error_of(self.real, self.exact).whole
         self.shown_error = math.inf if is_special else min(shown, LARGEST_SHOWN)
@@ -180,14 +187,18 @@ class Step:
                 zeroed.sequels.setdefault("becomes NaN or infinite", self.site)
                 self.new_faults.append(zeroed)
                 return zeroed
-            overflows = unexplained & ~is_nan
+            # Some fp8 types have no infinity, and overflow to NaN.
+            overflows = unexplained & (~is_nan | self._is_out_of_range())
             if overflows.any():
                 return self._fault(self._kind_of_overflow(overflows), overflows)
         if any(private.is_of_a_parameter(x) and x.isposinf().any() for x in self.operands):
             return self._fault(Causes.WEIGHT, ~real.isfinite())
         if not is_nan.any():
-            is_pole = self.site.op in _POLES and all(x.isfinite().all() for x in self.operands)
-            is_pole = is_pole and bool(self.exact.isinf().any())
+            if not all(x.isfinite().all() for x in self.operands):
+                return None
+            if self.is_unseen and real.isposinf().any():
+                return self._fault(Causes.UNSEEN_OVERFLOW, real.isposinf())
+            is_pole = self.site.op in _POLES and bool(self.exact.isinf().any())
             return self._fault(Causes.POLE, real.isinf()) if is_pole else None
         if any(x.isnan().any() for x in self.operands):
             return self._fault(Causes.GIVEN_NAN, is_nan)
@@ -196,9 +207,13 @@ class Step:
         is_empty = any(_rows(x).isneginf().all(-1).any() for x in self.operands)
         return self._fault(Causes.EMPTY_ROW if is_empty else Causes.NAN, is_nan)
 
+    def _is_out_of_range(self) -> Tensor:
+        is_a_cast = self.site.op in ("to", "copy")
+        return (self.faulty.abs() > torch.finfo(self.dtype).max) & is_a_cast
+
     def _kind_of_overflow(self, where: Tensor) -> Causes:
         # Two terms overflow only if one of them is at least half of the limit.
-        lowest = torch.finfo(self.real.dtype).min
+        lowest = torch.finfo(self.dtype).min
         is_masked = any(bool((x <= lowest / 2).any()) for x in self.operands if not x.is_complex())
         if is_masked and self.real[where].isneginf().all():
             return Causes.MASKS
@@ -207,7 +222,7 @@ class Step:
 
     def _jump(self, error: Error) -> Fault | None:
         """The fault behind a sudden rise in the error of the finite values."""
-        before, unit = self.inherited, roundoff(self.real.dtype)
+        before, unit = self.inherited, roundoff(self.dtype)
         is_long_sum = self.is_addition and before.additions >= LONG_SUM
         if is_long_sum and before.fault and before.fault.cause is Causes.NARROW_SUM:
             self._inject(torch.ones_like(self.real, dtype=torch.bool))
@@ -231,9 +246,11 @@ class Step:
         return fault
 
     def _cause_of_jump(self, rows: Tensor, error: Error, is_long_sum: bool) -> Causes | None:
-        is_tiny = self.faulty[rows].abs() < torch.finfo(self.real.dtype).smallest_normal
+        is_tiny = self.faulty[rows].abs() < torch.finfo(self.dtype).smallest_normal
         if is_tiny.all() and self.faulty[rows].any():
             return self._kind_of_underflow()
+        if self._is_out_of_range().any():  # The cast saturates.
+            return Causes.OVERFLOW
         if self.site.op in _PERIODIC:
             return Causes.ANGLE
         if is_long_sum and self._has_crept_up(error):
@@ -249,7 +266,7 @@ class Step:
 
     def _has_crept_up(self, error: Error) -> bool:
         """Has the error grown bit by bit, as the roundings of the additions could make it?"""
-        before, unit = self.inherited, roundoff(self.real.dtype)
+        before, unit = self.inherited, roundoff(self.dtype)
         least, most = JUMP * max(before.error_of_terms, unit), before.additions * unit
         return least < error.whole < min(most, JUMP * before.error)
 
@@ -268,18 +285,21 @@ class Step:
     def _zeroed(self) -> Fault | None:
         if self.real.all():
             return None
-        lost = ~self.real.bool() & self.faulty.bool()
+        lost = ~self.real.bool() & self.exact.bool()
         if not lost.any():
             return None
         cause, earlier = self._kind_of_underflow(), self._zeroed_at(lost)
-        if earlier and cause is Causes.UNDERFLOW:
+        if earlier:  # A wider epsilon alone would not bring back what was lost before it.
+            if cause is Causes.EPSILON:
+                earlier.sequels.setdefault("meets an epsilon that vanishes too", self.site)
             return earlier
-        lost &= self.faulty.abs() < torch.finfo(self.real.dtype).smallest_normal
-        return self._fault(cause, lost, is_seen=False) if lost.any() else earlier
+        lost &= self.faulty.bool()
+        lost &= self.faulty.abs() < torch.finfo(self.dtype).smallest_normal
+        return self._fault(cause, lost, is_seen=False) if lost.any() else None
 
     def _steepest(self, error: Error) -> Fault | None:
         """If no fault explains a result that is far off, this op takes the blame."""
-        best, unit = self.inherited.steepest, roundoff(self.real.dtype)
+        best, unit = self.inherited.steepest, roundoff(self.dtype)
         rise = min(error.whole, 1) - min(self.inherited.error, 1)
         if rise < JUMP * unit or (best and rise <= min(best.errors[1], 1) - best.errors[0]):
             return best
@@ -298,7 +318,7 @@ class Step:
         if self.is_elementwise and self._lines_up:
             there = [float(x.expand_as(self.real)[index]) for x in self.operands]
         got, want = float(self.real[index]), float(self.faulty[index])
-        example = Example(index, got, want, tuple(map(_described, self.operands)), tuple(there))
+        example = Example(index, got, want, tuple(map(described, self.as_given)), tuple(there))
         errors = min(self.inherited.error, 1), error.whole if error else 0
         fault = Fault(
             cause,
@@ -344,8 +364,8 @@ def _rows(x: Tensor) -> Tensor:
     return torch.atleast_1d(as_reals(x))
 
 
-def _described(x: Tensor) -> str:
-    values = as_reals(x)
+def described(x: Tensor) -> str:
+    values = as_reals(workable(x))
     numbers = values[~values.isnan()] if values.isnan().any() else values
     if not numbers.numel():
         return f"{form(x)}, all NaN"

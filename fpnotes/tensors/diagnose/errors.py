@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from fpnotes.tensors.shadow.float64 import FP8
 from fpnotes.tensors.shadow.views import as_reals
 
 SHORT_ROW = 8  # In a shorter one, a value may be near zero by chance.
@@ -27,6 +28,11 @@ class Error(NamedTuple):
 
     def worst_row(self, floor: float = 0) -> float:
         return float(self.by_row(floor).max())
+
+
+def workable(x: Tensor) -> Tensor:
+    """Torch has hardly any ops for fp8."""
+    return x.float() if x.dtype in FP8 else x
 
 
 def error_of(got: Tensor, want: Tensor) -> Error:

@@ -22,6 +22,7 @@ class Causes(Cause, Enum):
     SQUARE = "overflow", "a square is too large for its type", _NORMS, 0.01
     MASKS = "overflow", "a mask at the lowest float has become -inf", "6, Masked softmax", 0.01
     WEIGHT = "overflow", "a parameter already holds an infinity", _NARROW, 0.01
+    UNSEEN_OVERFLOW = "overflow", "it makes an infinity of finite operands", _NARROW, 0.01
     POLE = "infinity", "it is infinite here, as 1 / 0 is, in float64 too", "13, Gradients", 0.01
     NAN = "nan", "it makes a NaN of operands that have none", "0, Floats", 0.01
     EMPTY_ROW = "nan", "every entry of a row is masked", "6, Masked softmax", 0.01
@@ -41,6 +42,12 @@ class Causes(Cause, Enum):
         0.01,
     )
     MAGNIFIED = "cancellation", "it magnifies the rounding errors of its operands", _NORMS, 0.05
+    DECISION = (
+        "cancellation",
+        "the values that it decides between differ by less than their rounding errors",
+        _NARROW,
+        0,
+    )
     COUNT = (
         "narrow_index",
         "whole numbers are too large for their type, so neighbours become equal",
@@ -89,5 +96,6 @@ class History(NamedTuple):
     special: Fault | None = None  # that explains a NaN or an infinity
     zeroed: Fault | None = None  # an underflow, which matters if its zero is divided by
     steepest: Fault | None = None  # the op at which the error grew most
+    is_noise: bool = False  # It is zero by algebra.
     is_count: bool = False  # It was made from integers and constants alone.
     miscount: Fault | None = None  # that rounded such a count, which matters if it decides anything

@@ -10,17 +10,20 @@ from torch import Tensor
 
 from fpnotes.checking.calls.memory import has_storage
 from fpnotes.tensors.allowance.operations import Rule
-from fpnotes.tensors.diagnose.blame import Step, merged
+from fpnotes.tensors.diagnose.blame import MOST, Step, described, merged
 from fpnotes.tensors.diagnose.counts import miscount_in, with_counts
-from fpnotes.tensors.diagnose.faults import Fault, History
+from fpnotes.tensors.diagnose.decisions import ROUNDINGS, far_from_a_tie
+from fpnotes.tensors.diagnose.errors import workable
+from fpnotes.tensors.diagnose.faults import Causes, Example, Fault, History
+from fpnotes.tensors.diagnose.noise import cancels_to_noise, stays_noise
 from fpnotes.tensors.diagnose.shadowed import ShadowedOp
 from fpnotes.tensors.diagnose.sites import Locator, Site
-from fpnotes.tensors.diagnose.storages import Storages, can_shadow
+from fpnotes.tensors.diagnose.storages import Storages, can_shadow, new_shadow
 from fpnotes.tensors.diagnose.trail import Trail
 from fpnotes.tensors.diagnose.verdicts import Verdict, verdict_on
 from fpnotes.tensors.shadow import private
 from fpnotes.tensors.shadow.escapes import Escapes
-from fpnotes.tensors.shadow.float64 import Float64, wide_type, widened
+from fpnotes.tensors.shadow.float64 import Float64, wide_type_of_fp8_too
 from fpnotes.tensors.shadow.op_call import OpCall
 from fpnotes.tensors.shadow.private import Op
 from fpnotes.tensors.shadow.real_run import Occurrence, RealRun
@@ -34,7 +37,7 @@ class Lockstep(RealRun):
     def __init__(self, locator: Locator) -> None:
         super().__init__()
         self.locator, self.storages, self.trail = locator, Storages(), Trail()
-        self._float64 = Float64()
+        self._float64 = Float64(wide_type_of_fp8_too)
         self.unseen: set[str] = set()
         self.harmed: dict[Fault | None, Verdict] = {}  # the first result that each fault reaches
         self.worst: Verdict | None = None  # of the results that no fault reaches
@@ -80,14 +83,24 @@ class Lockstep(RealRun):
         if not written:
             result = op(*args, **kwargs)
             shadowed.run_shadows(result)
+            self._note_unseen(shadowed)
         else:  # The real op destroys its operands, and the shadows may need them.
             shadowed.run_shadows()
+            self._note_unseen(shadowed)
             result = op(*args, **kwargs)
-        if shadowed.unseen:
-            self.unseen.add(shadowed.unseen)
         for real, exact, faulty in shadowed.results(result):
             self._follow(shadowed, real, exact, faulty)
         return result
+
+    def _note_unseen(self, shadowed: ShadowedOp) -> None:
+        """Such an op cannot be given what its type cannot hold, so an overflow is judged here."""
+        if not shadowed.unseen:
+            return
+        self.unseen.add(shadowed.unseen)
+        for x in shadowed.floats:
+            special = shadowed.histories[id(x)].special
+            if special and special.cause in (Causes.OVERFLOW, Causes.SQUARE):
+                self.judge(f"an operand of {shadowed.name}", x)
 
     def _follow(self, shadowed: ShadowedOp, real: Tensor, exact: Any, faulty: Any) -> None:
         storages, is_written = self.storages, shadowed.call.writes_to(real)
@@ -95,21 +108,27 @@ class Lockstep(RealRun):
         if not is_inexact(real) or rule is Rule.DISCONTINUITY:
             self._judge_counts(shadowed, real, exact)
         if not can_shadow(real):
+            self._judge_decision(shadowed, real, exact, faulty)
             self._follow_decision(shadowed, real, exact, faulty)
             return
         if not isinstance(exact, Tensor) or exact.shape != real.shape:
-            exact, faulty = widened(real, copy=True), None
+            exact, faulty = new_shadow(real), None
             if is_written:
                 storages.prepare_to_write(real, faulty=False)
                 exact = storages.exact(real).copy_(real)
                 storages.faulty(real).copy_(real)
-        exact = exact.to(wide_type(real.dtype))
-        if rule is Rule.DISCONTINUITY or (shadowed.unseen and faulty is not None):
-            # A rounding error may tip a decision either way, so the shadow takes the real one.
-            (exact if faulty is None else faulty).copy_(real)
+        exact = exact.to(wide_type_of_fp8_too(real.dtype))
+        if faulty is not None:
+            shadowed.unclamp(real, exact)
+        follower = exact if faulty is None else faulty
+        if shadowed.name in ROUNDINGS:  # A tie is between two neighbours.
+            follower.copy_(torch.where((follower - real).abs() <= 1, real, follower))
+        elif rule is Rule.DISCONTINUITY or (shadowed.unseen and faulty is not None):
+            follower.copy_(real)
         operands, histories = shadowed.operands_of(real)
         history, position = merged(histories), self.trail.count
         is_a_move = rule is Rule.MOVE and shadowed.name not in (*CASTS, "clamp", "clamp_min")
+        is_noise = stays_noise(shadowed.name, rule, histories)
         if not is_a_move or faulty is not None or history.special:
             site = self._site(shadowed, real)
             again = partial(shadowed.on_real_operands, real)
@@ -125,16 +144,19 @@ class Lockstep(RealRun):
                 exact,
                 faulty,
                 again,
+                bool(shadowed.unseen),
             )
             history = step.history()
+            if step.shown_error > MOST and not is_noise:
+                is_noise = cancels_to_noise(shadowed.name, rule, operands, real, exact)
             self.trail.add(step.shown_error, step.new_faults)
             faulty = None if step.faulty is step.exact else _like(real, step.faulty)
         # An op such as `ones_like` takes only a shape from its operand.
         takes_a_shape = shadowed.name.endswith("_like") or shadowed.name.startswith("new_")
         sources = [] if takes_a_shape and shadowed.call.schema.is_torchs else histories
         history = with_counts(
-            history, sources, real, exact, lambda: (self._site(shadowed, real), position)
-        )
+            history, sources, workable(real), exact, lambda: (self._site(shadowed, real), position)
+        )._replace(is_noise=is_noise)
         if is_written:
             storages.update(real, history, faulty)
         else:
@@ -155,6 +177,28 @@ class Lockstep(RealRun):
             state = f"is wrong in {wrong:,} of {real.numel():,} elements"
             name = f"the result of {site.op} at {site.where}"
             self.harmed.setdefault(miscount, Verdict(name, True, miscount, state))
+
+    def _judge_decision(self, shadowed: ShadowedOp, real: Tensor, exact: Any, faulty: Any) -> None:
+        """The shadow goes on with the real decisions, so those far from a tie are a result."""
+        if not shadowed.decides or is_inexact(real) or not isinstance(exact, Tensor):
+            return
+        operands, histories = shadowed.operands_of(real)
+        if torch.equal(real, exact) or miscount_in(histories) or any(h.is_noise for h in histories):
+            return
+        wrong = far_from_a_tie(shadowed.name, shadowed.exact_arguments(), real, exact)
+        count, history = int(wrong.sum()), merged(histories)
+        if count < CHANGED_DECISIONS * real.numel():
+            return
+        site, place = self._site(shadowed, operands[0]), tuple(wrong.nonzero()[0].tolist())
+        fault = history.special or history.fault
+        if not fault or faulty is None or faulty[place] == exact[place]:
+            shown = tuple(map(described, operands))
+            example = Example(place, float(real[place]), float(exact[place]), shown, ())
+            position = self.trail.count - 1
+            fault = Fault(Causes.DECISION, site, position, count, example, (0, 0), history.recent)
+        state = f"is wrong, and far from a tie, in {count:,} of {real.numel():,} elements"
+        name = f"the result of {site.op} at {site.where}"
+        self.harmed.setdefault(fault, Verdict(name, True, fault, state))
 
     def _follow_decision(self, shadowed: ShadowedOp, real: Tensor, exact: Any, faulty: Any) -> None:
         """Integers have no shadow. But a fault that changes them reaches them, as in `argmax`."""

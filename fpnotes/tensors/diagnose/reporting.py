@@ -2,6 +2,7 @@
 
 from fpnotes.checking.judge import Kind
 from fpnotes.checking.report import ErrorTrail, Finding, Picture, Report, counted
+from fpnotes.tensors.diagnose.blame import NOTICEABLE
 from fpnotes.tensors.diagnose.faults import Fault
 from fpnotes.tensors.diagnose.lockstep import Lockstep
 from fpnotes.tensors.diagnose.sites import Site
@@ -68,7 +69,7 @@ def _finding(verdict: Verdict, trail: Trail) -> Finding:
     gives = f"gives {example.got:.5g}. Float64 gives {example.want:.5g}"
     lines.append(f"element   at {list(example.place)} it {takes}{gives}")
     before, after = fault.errors
-    if after:
+    if after > NOTICEABLE:  # A jump in a few rows does not show in the whole.
         lines.append(f"error     {percent(before)} before it, and {percent(after)} after")
     if fault.cause.kind == "cancellation" or fault.cause.kind == "nan":
         lines += [

@@ -1,11 +1,13 @@
 """One call of the model, and of its backward pass, with every result judged."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from fpnotes.checking.calls.guarded import Outcome
 from fpnotes.checking.calls.memory import Copier
@@ -62,15 +64,30 @@ class _ModelCall(TorchCall):
         with ExitStack() as stack:
             if self.incoming:
                 stack.enter_context(torch.inference_mode(False))
+                stack.enter_context(_AlreadyMarked())
             # Without a graph to keep them, each tensor and its shadow are freed as the model goes.
             stack.enter_context(torch.set_grad_enabled(bool(self.incoming)))
             yield
+
+
+class _AlreadyMarked(TorchFunctionMode):
+    """We ask for the arguments' gradients, so what a model marks as a leaf may no longer be one."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function == Tensor.requires_grad.__set__ and args[1] and args[0].requires_grad:
+            return None
+        return function(*args, **kwargs or {})
 
 
 def _incoming(results: dict[str, Any]) -> dict[str, Tensor]:
     live = {path: x for path, x in results.items() if isinstance(x, Tensor) and x.requires_grad}
     if not live:
         raise ValueError("backward=True needs a result that has a gradient, and there is none")
+    # A training step starts from the loss alone, and sends nothing into the logits beside it.
+    losses = {path: x for path, x in live.items() if re.search(r"\bloss\W*$", path)}
+    live = losses or live
     return {
         path: random_gradient(x, seed) if x.numel() > 1 else torch.ones_like(x)
         for seed, (path, x) in enumerate(live.items())

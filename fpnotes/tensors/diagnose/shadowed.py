@@ -8,8 +8,10 @@ from torch import Tensor
 
 from fpnotes.checking.calls.memory import has_storage
 from fpnotes.checking.calls.walker import flattened
-from fpnotes.tensors.diagnose.faults import History
-from fpnotes.tensors.diagnose.storages import Storages, can_shadow
+from fpnotes.tensors.diagnose.decisions import DECISIONS
+from fpnotes.tensors.diagnose.errors import workable
+from fpnotes.tensors.diagnose.faults import Causes, History
+from fpnotes.tensors.diagnose.storages import Storages, can_shadow, new_shadow
 from fpnotes.tensors.shadow.float64 import (
     Float64,
     NotSeen,
@@ -23,6 +25,9 @@ from fpnotes.tensors.shadow.rules import CASTS, is_fused
 from fpnotes.tensors.shadow.views import is_inexact, tensors_in
 
 _ONLY_DRAW = {"bernoulli", "uniform", "normal", "exponential", "rand_like", "randn_like"}
+_CLAMPS = {"clamp", "clamp_min", "clamp_max", "hardtanh", "minimum", "maximum", "nan_to_num"}
+_CLAMPS |= {"where", "masked_fill"}
+END_OF_RANGE = 0.9  # of a type's largest float
 
 ShadowOf = Callable[[Tensor], Tensor]
 
@@ -37,6 +42,14 @@ class ShadowedOp:
         self.histories = {id(x): storages.history(x) for x in self.floats}
         self.before = {id(x): x.clone() for x in call.written if id(x) in self.histories}
         self.has_fault = any(h.fault or h.special for h in self.histories.values())
+        self.decides = self.name in DECISIONS and not (call.written or call.schema.is_foreach)
+        self.decides &= any(h.error or h.fault for h in self.histories.values())
+        # Each operand that a clamp may bring back from an overflow, with its shadow as it was.
+        self.overflowed = [
+            (x, storages.exact(x).clone())
+            for x in self.floats
+            if self.name in _CLAMPS and self.histories[id(x)].special and not call.schema.is_foreach
+        ]
         self.exact: Any = None
         self.faulty: Any = None
         self.outputs: list[Any] = []
@@ -50,7 +63,7 @@ class ShadowedOp:
         call, storages = self.call, self.storages
         outputs = call.written or tensors_in(result)
         is_suspect = self.has_fault or any(h.miscount for h in self.histories.values())
-        if not any(map(can_shadow, outputs)) and not (is_suspect and outputs):
+        if not any(map(can_shadow, outputs)) and not ((is_suspect or self.decides) and outputs):
             if any(is_inexact(x) and not has_storage(x) for x in outputs):
                 self.unseen = f"{self.name} on sparse, nested or quantized tensors"
             return
@@ -94,6 +107,21 @@ class ShadowedOp:
             if not is_padded and not any(_shares_memory(x, y) for y in call.written + call.read):
                 yield x, exact, faulty
 
+    def unclamp(self, real: Tensor, exact: Tensor) -> None:
+        """A clamp at the end of a type's range only hides an overflow, so float64 does without."""
+        for x, shadow in self.overflowed:
+            if real.is_complex():
+                return
+            was, special = workable(self.before.get(id(x), x)), self.histories[id(x)].special
+            is_at_end = workable(real) * was.sign() > END_OF_RANGE * torch.finfo(x.dtype).max
+            is_hidden = is_at_end & was.isinf() & shadow.isfinite()
+            if special and special.cause is Causes.MASKS:  # Any mask is as good as a lower one.
+                is_hidden &= was > 0
+            exact.copy_(shadow.where(is_hidden, exact))
+
+    def exact_arguments(self) -> dict[str, Any]:
+        return self.call.schema.bound(*on_shadows(self.call, self._for_any(self.storages.exact)))
+
     def operands_of(self, real: Tensor) -> tuple[Sequence[Tensor], list[History]]:
         """The float operands as they were. A `_foreach_` op has its own for each result."""
         call, floats = self.call, self.floats
@@ -105,7 +133,7 @@ class ShadowedOp:
 
     def on_real_operands(self, real: Tensor) -> Tensor:
         """This result in float64, so that the op's own error can be told from what it was given."""
-        as_it_was = self._for_any(lambda x: widened(self.before.get(id(x), x), copy=True))
+        as_it_was = self._for_any(lambda x: new_shadow(self.before.get(id(x), x)))
         results = tensors_in(self.float64.run(self.call, as_it_was))
         return next(x for x in results if x.shape == real.shape)
 

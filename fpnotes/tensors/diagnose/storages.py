@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fpnotes.checking.calls.memory import has_storage
 from fpnotes.tensors.diagnose.faults import History
-from fpnotes.tensors.shadow.float64 import widened
+from fpnotes.tensors.shadow.float64 import FP8, wide_type_of_fp8_too
 from fpnotes.tensors.shadow.shadows import ByStorage, Shadows
 from fpnotes.tensors.shadow.views import is_inexact
 
@@ -17,12 +17,18 @@ from fpnotes.tensors.shadow.views import is_inexact
 def can_shadow(x: object) -> bool:
     if not isinstance(x, Tensor):
         return False
-    return is_inexact(x) and x.itemsize > 1 and has_storage(x) and x.numel() > 0
+    is_float = is_inexact(x) and (x.itemsize > 1 or x.dtype in FP8)
+    return is_float and has_storage(x) and x.numel() > 0
+
+
+def new_shadow(real: Tensor) -> Tensor:
+    return real.to(wide_type_of_fp8_too(real.dtype), copy=True)
 
 
 class Storages:
     def __init__(self) -> None:
-        self._exact, self._faulty, self._histories = Shadows(), Shadows(), ByStorage[History]()
+        self._exact, self._faulty = Shadows(wide_type_of_fp8_too), Shadows(wide_type_of_fp8_too)
+        self._histories = ByStorage[History]()
 
     def knows(self, real: Tensor) -> bool:
         """Not an input, a weight or a constant: those are right as they are."""
@@ -38,7 +44,7 @@ class Storages:
     def exact(self, real: Tensor) -> Tensor:
         """A weight is widened anew each time, so that the model is never held in float64."""
         shadow = self._exact.find(real)
-        return widened(real, copy=True) if shadow is None else shadow
+        return new_shadow(real) if shadow is None else shadow
 
     def faulty(self, real: Tensor) -> Tensor:
         shadow = self._faulty.find(real)
@@ -73,6 +79,7 @@ class Storages:
                 special=history.special or rest.special,
                 deviation=max(history.deviation, rest.deviation),
                 is_count=history.is_count and rest.is_count,
+                is_noise=history.is_noise and rest.is_noise,
             )
         self._histories.put(real, history)
         if not (history.fault or history.special):

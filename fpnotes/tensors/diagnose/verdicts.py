@@ -6,7 +6,14 @@ import torch
 from torch import Tensor
 
 from fpnotes.tensors.diagnose.blame import BAD_ROW, MOST
-from fpnotes.tensors.diagnose.errors import SHORT_ROW, Error, error_of, roundoff, row_floor
+from fpnotes.tensors.diagnose.errors import (
+    SHORT_ROW,
+    Error,
+    error_of,
+    roundoff,
+    row_floor,
+    workable,
+)
 from fpnotes.tensors.diagnose.faults import Fault
 from fpnotes.tensors.diagnose.storages import Storages, can_shadow
 
@@ -15,6 +22,7 @@ DOMINANT = 2  # A fault has to do so many times the harm of all other rounding t
 FAR_OFF, FAR_OFF_IN_F32 = 0.25, 0.01
 # Sound models have gradients that are 40% off in a narrow type, and single rows that are worse.
 FAR_OFF_GRADIENT, LEAST_HARM_TO_GRADIENT = 1, 0.1
+BY_CHANCE = 30  # A gradient of a few elements may happen to be so many times smaller than usual.
 WORTH_A_MENTION = 1.5  # A worst row that is less far above the whole tells a reader nothing new.
 
 
@@ -32,6 +40,7 @@ def verdict_on(name: str, real: Tensor, storages: Storages, is_gradient: bool) -
     if not can_shadow(real):
         return Verdict(name, True, history.fault, "is changed by it") if history.fault else None
     exact, faulty = storages.exact(real), storages.faulty(real)
+    real = workable(real)
     total = error_of(real, exact)
 
     def harmed(fault: Fault | None, state: str) -> Verdict:
@@ -46,8 +55,7 @@ def verdict_on(name: str, real: Tensor, storages: Storages, is_gradient: bool) -
         if total.special is not None or (history.special and is_unwanted.any()):
             count = int(real.isinf().sum())
             return harmed(fault, f"is infinite in {count:,} of {real.numel():,} elements")
-    # Some gradients are zero by algebra, as that of a bias before a norm. They are all noise.
-    if is_gradient and total.whole > 1 / roundoff(real.dtype) ** 0.5:
+    if history.is_noise:
         return None
 
     floor, is_narrow = row_floor(real), history.roundoff > roundoff(torch.float32)
@@ -61,11 +69,11 @@ def verdict_on(name: str, real: Tensor, storages: Storages, is_gradient: bool) -
         is_bad = (rows > BAD_ROW) & (rows > DOMINANT * ordinary.by_row(floor))
         if is_bad.any() and (not is_gradient or history.fault.cause.kind == "overflow"):
             return harmed(history.fault, _how_far(total, floor))
-    is_by_chance = is_gradient and real.numel() < SHORT_ROW
     far_off = FAR_OFF if is_narrow else FAR_OFF_IN_F32
     if is_gradient:  # A ReLU that rounding has tipped changes a gradient even in f32.
         far_off = FAR_OFF_GRADIENT if is_narrow else FAR_OFF
-    if total.whole > far_off and not is_by_chance:
+        far_off *= BY_CHANCE if real.numel() < SHORT_ROW else 1
+    if total.whole > far_off:
         fault = history.steepest if ordinary.whole > total.whole * MOST else history.fault
         return harmed(fault or history.fault or history.steepest, f"is {percent(total.whole)} off")
     return Verdict(name, False, None, f"is {percent(total.whole)} off", total.whole, is_gradient)

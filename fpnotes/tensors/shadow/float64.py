@@ -19,6 +19,9 @@ from fpnotes.tensors.signatures import is_out_of_memory
 # Floats of 8 bits or fewer stay as they are: a conversion to one is a quantizer's, and is meant.
 WIDE = dict.fromkeys([torch.float16, torch.bfloat16, torch.float32], torch.float64)
 WIDE |= dict.fromkeys([torch.complex32, torch.complex64], torch.complex128)
+FP8 = {torch.float8_e4m3fn, torch.float8_e4m3fnuz, torch.float8_e5m2, torch.float8_e5m2fnuz}
+
+Widening = Callable[[torch.dtype], torch.dtype]
 
 
 class NotSeen(Exception):
@@ -35,8 +38,9 @@ class NoFloat64Form(NotSeen):
 class Float64(private.DispatchMode):
     """It takes an op apart only where it must. A subclass may go further, and note each part."""
 
-    def __init__(self) -> None:
+    def __init__(self, widening: Widening | None = None) -> None:
         super().__init__()
+        self.widening = widening or wide_type
         self.open: list[Op] = []  # the ops that are being taken apart
 
     def run(self, call: OpCall, shadow_of: Callable[[Tensor], Tensor], result: Any = None) -> Any:
@@ -63,7 +67,7 @@ class Float64(private.DispatchMode):
     def dispatch(self, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         op = torch.ops.aten.zeros.default if op is private.ZEROS_WITHOUT_STORAGE else op
         schema = private.schema_of(op)
-        args, kwargs = _with_wide_types(schema, args, kwargs)
+        args, kwargs = _with_wide_types(schema, args, kwargs, self.widening)
         if schema.name == "_grouped_mm" and schema.bound(args, kwargs)["bias"] is None:
             return self.whole(grouped_mm, schema, args, kwargs)
         if self.takes_apart(schema):
@@ -139,6 +143,11 @@ def wide_type(dtype: torch.dtype) -> torch.dtype:
     return WIDE.get(dtype, dtype)
 
 
+def wide_type_of_fp8_too(dtype: torch.dtype) -> torch.dtype:
+    """For a shadow that also asks what a quantizer loses."""
+    return torch.float64 if dtype in FP8 else wide_type(dtype)
+
+
 def widened(x: Tensor, copy: bool = False) -> Tensor:
     return x.to(wide_type(x.dtype), copy=copy)
 
@@ -176,11 +185,13 @@ def _dropout_scale(arguments: dict[str, Any]) -> float:
     return 1.0 if arguments["train"] is False or arguments["p"] == 1 else 1 / (1 - arguments["p"])
 
 
-def _with_wide_types(schema: Schema, args: Any, kwargs: Any) -> tuple[Any, dict[str, Any]]:
+def _with_wide_types(
+    schema: Schema, args: Any, kwargs: Any, widening: Widening
+) -> tuple[Any, dict[str, Any]]:
     """The arguments that ask for a type ask for float64."""
 
     def wide(x: Any) -> Any:
-        return wide_type(x) if isinstance(x, torch.dtype) else x
+        return widening(x) if isinstance(x, torch.dtype) else x
 
     args, kwargs = list(map(wide, args)), {name: wide(x) for name, x in kwargs.items()}
     if "half_to_float" in schema.arguments[: len(args)]:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from fpnotes.checking.calls.memory import has_storage, whole_storage
-from fpnotes.tensors.shadow.float64 import wide_type, widened
+from fpnotes.tensors.shadow.float64 import Widening, wide_type
 from fpnotes.tensors.shadow.views import Slot
 
 Item = TypeVar("Item")
@@ -46,13 +46,17 @@ class ByStorage(Generic[Item]):
 class Shadows(ByStorage[Tensor]):
     """Each item is all of a storage, as one row of real numbers."""
 
+    def __init__(self, widening: Widening = wide_type) -> None:
+        super().__init__()
+        self._widening = widening
+
     def find(self, real: Tensor) -> Tensor | None:
         flat = self.get(real)
-        return None if flat is None else view_like(flat, real)
+        return None if flat is None else view_like(flat, real, self._widening)
 
     def start(self, real: Tensor) -> Tensor:
         """A new shadow, with the real values. All of it is returned."""
-        flat = widened(flat_storage(real), copy=True)
+        flat = flat_storage(real).to(self._widening(real.dtype.to_real()), copy=True)
         self.put(real, flat)
         return flat
 
@@ -63,9 +67,9 @@ class Shadows(ByStorage[Tensor]):
             return wide
         dtype = real.dtype.to_real()
         size = real.untyped_storage().nbytes() // dtype.itemsize
-        flat = torch.zeros(size, dtype=wide_type(dtype), device=real.device)
+        flat = torch.zeros(size, dtype=self._widening(dtype), device=real.device)
         self.put(real, flat)
-        return view_like(flat, real).copy_(wide)
+        return view_like(flat, real, self._widening).copy_(wide)
 
 
 def flat_storage(x: Tensor) -> Tensor:
@@ -77,9 +81,9 @@ def is_whole(x: Tensor) -> bool:
     return not x.storage_offset() and x.numel() * x.itemsize == x.untyped_storage().nbytes()
 
 
-def view_like(flat: Tensor, real: Tensor) -> Tensor:
+def view_like(flat: Tensor, real: Tensor, widening: Widening = wide_type) -> Tensor:
     layout = tuple(real.shape), real.stride(), real.storage_offset()
-    return Slot(0, *layout, wide_type(real.dtype), real.is_conj(), real.is_neg()).within(flat)
+    return Slot(0, *layout, widening(real.dtype), real.is_conj(), real.is_neg()).within(flat)
 
 
 def _layout(x: Tensor) -> tuple[tuple[int, ...], bool, bool]:
