@@ -86,6 +86,8 @@ class Step:
             error = error_of(self.real, self.faulty)
         zeroed = self._zeroed()  # This comes first, since a jump puts its zeros into a shadow.
         fault = self._jump(error)
+        if fault and zeroed and fault.cause.kind == "underflow":  # They are one and the same.
+            fault = zeroed = fault if zeroed.position == self.position else zeroed
         only_widens = self.site.op == "to" and all(roundoff(x.dtype) > unit for x in self.as_given)
         has_rounded = error.whole and not (only_widens and self.as_given)
         after = before._replace(
@@ -141,6 +143,9 @@ class Step:
             return False
         is_masked = (self.real <= MASK) & (self.real > -math.inf)
         is_masked &= reduce(operator.or_, (x <= MASK for x in self.operands))
+        # The swallowed score is only a rounding error. A wider gap is an error of the operands.
+        unit = max(self.inherited.roundoff, roundoff(self.dtype))
+        is_masked &= (self.exact - self.real).abs() <= JUMP * unit * self.real.abs()
         self._follow_real(is_masked)
         return bool(is_masked.any())
 
