@@ -354,9 +354,9 @@ def test_a_result_in_another_librarys_array():
 
 
 @pytest.mark.slow
+@pytest.mark.new_torch  # The old torch's environment has no JAX.
 def test_jax_arrays():
-    import jax.numpy as jnp
-
+    jnp = pytest.importorskip("jax.numpy")
     for x in X.numpy(), jnp.asarray(X.numpy()):
         fp.assert_matches(jnp.tanh, np.tanh, x)
         failure(jnp.sin, np.tanh, x)

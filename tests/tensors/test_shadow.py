@@ -149,6 +149,7 @@ def test_a_custom_op_with_a_name_of_atens(name):
     assert not fp.diagnose(lambda x: custom(x / (x * x)), 300 * x.half())
 
 
+@pytest.mark.new_torch
 @pytest.mark.skipif(not hasattr(F, "scaled_mm"), reason="an older torch")
 @pytest.mark.parametrize("recipe", ["TensorWise", "RowWise"])
 def test_the_public_scaled_mm(recipe):
