@@ -10,7 +10,7 @@ import numpy as np
 from fpnotes.ir import arith
 from fpnotes.ir.graph import OPS
 from fpnotes.ir.tracing import Value, apply
-from fpnotes.ir.unspecified import pattern, poison
+from fpnotes.ir.unspecified import either, pattern, poison, poison_if
 from fpnotes.mlir.reading.composed import COMPOSED, CONVERSIONS
 from fpnotes.mlir.reading.flags import take_flags, with_flags
 from fpnotes.mlir.reading.literals import constant_patterns, element_type
@@ -80,7 +80,6 @@ def _constant(reader: Reader, op: Operation) -> Array:
 
 @reads("ub.poison", "llvm.mlir.poison", "llvm.mlir.zero", elementwise=True)
 def _poison_or_zero(reader: Reader, op: Operation) -> Array:
-    op.attributes.pop("value", None)
     type = element_type(op.result_types[0])
     value = pattern(0, type) if op.name.endswith("zero") else poison(type)
     return reader.filled(reader.shape(op.result_types[0]), value.number)
@@ -89,11 +88,49 @@ def _poison_or_zero(reader: Reader, op: Operation) -> Array:
 @reads("tensor.empty", "linalg.init_tensor", "llvm.mlir.undef", elementwise=True)
 def _unspecified(reader: Reader, op: Operation, *dynamic: Array) -> Array:
     """Each element is some value, but nothing says which."""
-    op.attributes.pop("static_sizes", None)
     shape = reader.shape(op.result_types[0], dynamic)
     if reader.is_one_element:
         return reader.filled(shape, EMPTY)
-    return reader.map(arith.freeze, reader.filled(shape, poison(_result_type(op)).number))
+    spoilt = poison(_result_type(op)).number
+    result: Array = reader.map(arith.freeze, reader.filled(shape, spoilt))
+    if op.name == "llvm.mlir.undef" and reader.is_after_passes:
+        # Each use of an undef may see another value, so a pass may not rely on any of them.
+        reader.read_as.update(dict.fromkeys(result.ravel().tolist(), spoilt))
+    return result
+
+
+@reads("llvm.intr.abs", "llvm.intr.ctlz", "llvm.intr.cttz", elementwise=True)
+def _with_a_poison_flag(reader: Reader, op: Operation, source: Array) -> Array:
+    is_abs, type = op.name == "llvm.intr.abs", _result_type(op)
+    flag = op.word("is_int_min_poison" if is_abs else "is_zero_poison")
+    if flag not in ("true", "false"):
+        raise ValueError(f"{op.name} without its flag is not supported")
+
+    def element(x: Value) -> Value:
+        if is_abs:
+            result, edge = arith.maxsi(x, pattern(0, type) - x), 1 << (type.width - 1)
+        else:
+            result, edge = COMPOSED[op.name.replace("llvm.intr", "math")](x), 0
+        return poison_if(x == pattern(edge, type), result) if flag == "true" else result
+
+    return reader.map(element, source)
+
+
+@reads("llvm.intr.uadd.with.overflow")
+def _with_overflow(reader: Reader, op: Operation, a: Array, b: Array) -> Array:
+    return np.stack(reader.map(COMPOSED["arith.addui_extended"], a, b, results=2))
+
+
+@reads("llvm.intr.fmuladd", elementwise=True)
+def _fmuladd(reader: Reader, op: Operation, *operands: Array) -> Array:
+    """LLVM may fuse it or not. MLIR lowers `vector.fma` to it, and relies on the fusing."""
+    flags = take_flags(op)
+
+    def compute(a: Value, b: Value, c: Value) -> Value:
+        fused = arith.fma(a, b, c)
+        return fused if reader.is_after_passes else either(fused, a * b + c)
+
+    return reader.map(lambda *x: with_flags("math.fma", flags, compute, x, {}), *operands)
 
 
 @reads("builtin.unrealized_conversion_cast", "tensor.cast", elementwise=True)
@@ -118,6 +155,8 @@ def _result_type(op: Operation) -> NumberType:
 def _computed(reader: Reader, op: Operation, *operands: Array) -> Any:
     name = SYNONYMS.get(op.name, op.name)
     has_one_condition = name == "arith.select" and len(operands) == 3 and not operands[0].ndim
+    if has_one_condition and operands[1].shape != operands[2].shape and not take_flags(op):
+        return operands[1 if reader.integer(operands[0]) else 2]  # The condition picks a size.
     require(len({x.shape for x in operands[has_one_condition:]}) == 1)
     flags, compute = take_flags(op), _meaning(name, op)
     if len(op.results) > 1:

@@ -119,7 +119,7 @@ def _sign_bits(x: Value) -> Value:
 
 # For each op: when is the promise broken? They take the result, and then the operands.
 _Tests = dict[str, Callable[..., Value]]
-_NO_SIGNED_WRAP: _Tests = {
+NO_SIGNED_WRAP: _Tests = {
     "addi": lambda r, a, b: _negative((r ^ a) & (r ^ b)),
     "subi": lambda r, a, b: _negative((a ^ b) & (r ^ a)),
     "muli": lambda r, a, b: high_half(a, b, signed=True) != _sign_bits(r),
@@ -142,7 +142,7 @@ _NOT_NEGATIVE: _Tests = dict.fromkeys(
 )
 _DISJOINT: _Tests = {"ori": lambda r, a, b: a & b != pattern(0, r.type)}
 _BROKEN = {
-    "nsw": _NO_SIGNED_WRAP,
+    "nsw": NO_SIGNED_WRAP,
     "nuw": _NO_UNSIGNED_WRAP,
     "exact": _EXACT,
     "nneg": _NOT_NEGATIVE,

@@ -39,6 +39,7 @@ _PRODUCTS = {
 class _Nest(NamedTuple):
     maps: list[AffineMap]  # one for each operand
     reduces: bool
+    parallel: Sequence[int] = ()  # the loops that the text calls so
 
 
 def _listed_maps(op: Operation) -> list[AffineMap]:
@@ -49,16 +50,15 @@ def _listed_maps(op: Operation) -> list[AffineMap]:
 @reads("linalg.generic", elementwise=True)
 def _generic(reader: Reader, op: Operation, *operands: Array) -> list[Array]:
     kinds = [spelt(part) for part in split(op.attributes.pop("iterator_types")[0].items)]
-    op.attributes.pop("doc", None)
     if not all("parallel" in kind or "reduction" in kind for kind in kinds):
         raise ValueError(f"linalg.generic with the iterators {', '.join(kinds)} is not supported")
     reduces = any("reduction" in kind for kind in kinds)
-    return _run(reader, op, operands, _Nest(_listed_maps(op), reduces))
+    parallel = [loop for loop, kind in enumerate(kinds) if "parallel" in kind]
+    return _run(reader, op, operands, _Nest(_listed_maps(op), reduces, parallel))
 
 
 @reads(*(f"linalg.{name}" for name in _ELEMENTWISE.split()), elementwise=True)
 def _elementwise(reader: Reader, op: Operation, *operands: Array) -> list[Array]:
-    op.attributes.pop("cast", None)  # The region shows it.
     maps = [map_of(operands[-1].ndim, range(x.ndim)) for x in operands]
     return _run(reader, op, operands, _Nest(maps, reduces=False))
 
@@ -80,7 +80,6 @@ def _transpose(reader: Reader, op: Operation, source: Array, result: Array) -> A
 
 @reads(*_PRODUCTS)
 def _product(reader: Reader, op: Operation, *operands: Array) -> list[Array]:
-    op.attributes.pop("cast", None)
     indices = _PRODUCTS[op.name].split(",")
     loops = indices[-1] + "k"
     maps = [map_of(len(loops), [loops.index(letter) for letter in word]) for word in indices]
@@ -123,14 +122,19 @@ def _run(reader: Reader, op: Operation, operands: Sequence[Array], nest: _Nest) 
     lengths = _loop_lengths(operands, nest.maps)
     inputs, results = operands[: -len(op.results)], [x.copy() for x in operands[-len(op.results) :]]
     outer = reader.point
+    writers: dict[tuple[int, tuple[int, ...]], list[int]] = {}
     for point in np.ndindex(*lengths):
         reader.point, first_new = point, reader.trace.count
         places = [index(point) for index in nest.maps]
         for place, array in zip(places, operands):
-            require(all(0 <= i < size for i, size in zip(place, array.shape)))
+            is_inside = all(0 <= i < size for i, size in zip(place, array.shape))
+            require(is_inside, "a loop whose range goes outside a tensor")
         given = [np.array(x[place]) for x, place in zip([*inputs, *results], places)]
         yielded = reader.run(op.regions[0], given[: len(arguments)])
+        writer = [point[loop] for loop in nest.parallel]
         for result, place, value in zip(results, places[len(inputs) :], yielded):
+            if writers.setdefault((id(result), place), writer) != writer and result[place] != value:
+                raise ValueError(f"parallel iterations of {op.name} race to write one element")
             if nest.reduces and value >= first_new:
                 _mark_link(reader, int(result[place]), int(value))
             result[place] = value

@@ -19,6 +19,11 @@ def _parts(text: str) -> tuple[tuple[str, ...], str]:
     if array := re.fullmatch(r"(?:!llvm\.)?array<(\d+)x(.*)>", text):
         inner, name = _parts(array[2])
         return (array[1], *inner), name
+    if flagged := re.fullmatch(
+        r"!llvm\.struct<\((\w+|vector<\w+>),\s*(i1|vector<\d+xi1>)\)>", text
+    ):
+        inner, name = _parts(flagged[1])  # A result and its overflow bit are two rows.
+        return ("2", *inner), name
     if shape := re.fullmatch(r"!tosa\.shape<(\d+)>", text):
         return (shape[1],), "index"
     if shaped := SHAPED.fullmatch(text):

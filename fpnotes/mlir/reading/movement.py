@@ -26,6 +26,17 @@ def _integers(reader: Reader, op: Operation, name: str, operands: Iterator[Array
     return [reader.integer(x) for x in next(operands, np.empty(0)).flat]
 
 
+def _static(op: Operation, names: Sequence[str], operands: int) -> list[list[int]]:
+    """Lists that operands complete. Before release 16, a dynamic size was marked with -1."""
+    lists = [op.integers(f"static_{name}") for name in names]
+    if sum(numbers.count(DYNAMIC) for numbers in lists) == operands:
+        return lists
+    return [
+        [DYNAMIC if n == -1 and name not in ("offsets", "strides") else n for n in numbers]
+        for name, numbers in zip(names, lists)
+    ]
+
+
 def _reshaped(source: Array, shape: Sequence[int]) -> Array:
     require(math.prod(shape) == source.size and min(shape, default=0) >= 0)
     return source.reshape(shape)
@@ -181,9 +192,10 @@ def _tosa_pad(reader: Reader, op: Operation, source: Array, padding: Array, *fil
 
 @reads("tensor.pad")
 def _pad(reader: Reader, op: Operation, source: Array, *dynamic: Array) -> Array:
-    op.attributes.pop("nofold", None)
+    reader.decided_by(op, op.operands[1:])
     operands = iter(dynamic)
-    low, high = (reader.merged(op.integers(f"static_{end}"), operands) for end in ("low", "high"))
+    static = _static(op, ["low", "high"], len(dynamic))
+    low, high = (reader.merged(numbers, operands) for numbers in static)
 
     def fill(place: Sequence[int]) -> Array:
         return reader.run(op.regions[0], [reader.index(i) for i in place])[0]
@@ -203,7 +215,8 @@ def _window(whole: Array, *lists: Sequence[int]) -> tuple[Array, ...]:
     positions = []
     for length, offset, size, stride in zip(whole.shape, *lists):
         last = offset + (size - 1) * stride
-        require(size == 0 or (size > 0 and 0 <= offset < length and 0 <= last < length))
+        is_inside = size > 0 and 0 <= offset < length and 0 <= last < length
+        require(size == 0 or is_inside, "a slice that goes outside its tensor")
         positions.append(offset + np.arange(size) * stride)
     return np.ix_(*positions)
 
@@ -216,7 +229,7 @@ def _slice(
     That tensor may leave out axes whose size is a static 1.
     """
     operands = iter(dynamic)
-    static = [op.integers(f"static_{name}") for name in ("offsets", "sizes", "strides")]
+    static = _static(op, ["offsets", "sizes", "strides"], len(dynamic))
     offsets, lengths, strides = (reader.merged(numbers, operands) for numbers in static)
     stated, kept = reader.stated_shape(part_type), list[int]()
     for size, written in zip(lengths, static[1]):
@@ -251,8 +264,7 @@ def _tosa_slice(reader: Reader, op: Operation, source: Array, *rest: Array) -> A
 
 @reads("vector.extract_strided_slice")
 def _extract_strided(reader: Reader, op: Operation, source: Array) -> Array:
-    offsets, _, strides = (op.integers(name) for name in ("offsets", "sizes", "strides"))
-    return source[_window(source, offsets, reader.shape(op.result_types[0]), strides)]
+    return source[_window(source, *map(op.integers, ("offsets", "sizes", "strides")))]
 
 
 @reads("vector.insert_strided_slice")
@@ -288,7 +300,7 @@ def _position(reader: Reader, op: Operation, dynamic: Sequence[Array]) -> list[V
 
 
 def _places(
-    reader: Reader, op: Operation, whole: Array, position: list[Value]
+    reader: Reader, whole: Array, position: list[Value]
 ) -> tuple[list[tuple[tuple[int, ...], Value | None]], Value | None]:
     """Each place that the position may be, with the test for it; and the test for none of them.
 
@@ -301,10 +313,8 @@ def _places(
     for place in np.ndindex(whole.shape[: len(position)]):
         places.append((place, reduce(operator.and_, (x == i for x, i in zip(position, place)))))
     tests = [arith.cmpi("uge", i, size) for i, size in zip(position, whole.shape)]
-    outside = reduce(operator.or_, tests)
-    if op.name.startswith("tensor."):  # Outside a vector, there is only poison.
-        reader.undefined_if(outside)
-    return places, outside
+    # MLIR marks these ops pure and hoists them, so outside there is poison and nothing worse.
+    return places, reduce(operator.or_, tests)
 
 
 def _chosen(reader: Reader, test: Value | None, chosen: Array, otherwise: Array) -> Array:
@@ -321,7 +331,7 @@ def _extract(reader: Reader, op: Operation, whole: Array, *dynamic: Array) -> Ar
     position = _position(reader, op, dynamic)
     spoilt = poison(element_type(op.result_types[0]))
     result = reader.filled(whole.shape[len(position) :], spoilt.number)
-    for place, test in _places(reader, op, whole, position)[0]:
+    for place, test in _places(reader, whole, position)[0]:
         result = _chosen(reader, test, np.asarray(whole[place]), result)
     return result
 
@@ -332,7 +342,7 @@ def _extract(reader: Reader, op: Operation, whole: Array, *dynamic: Array) -> Ar
 )
 def _insert(reader: Reader, op: Operation, first: Array, second: Array, *dynamic: Array) -> Array:
     whole, part = (first, second) if op.name.startswith("llvm.") else (second, first)
-    places, outside = _places(reader, op, whole, _position(reader, op, dynamic))
+    places, outside = _places(reader, whole, _position(reader, op, dynamic))
     result = whole.copy()
     for place, test in places:
         result[place] = _chosen(reader, test, part, np.asarray(whole[place]))

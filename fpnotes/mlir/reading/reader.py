@@ -33,10 +33,19 @@ _SAYS_NOTHING = re.compile(
     r".*<none>|to_nearest_even|(roundingmode|overflowFlags)=0:i32|operand_?[sS]egment.*"
     r"|linalg\.memoized_indexing_maps=.*"
 )
+# The only attributes that go unread, each after its op. A handler may not drop one by itself.
+_ADDS_NOTHING = re.compile(
+    r"linalg\.generic doc|tensor\.pad nofold|ub\.poison value"
+    r"|linalg\.\w+ cast"  # The region shows it.
+    r"|linalg\.init_tensor static_sizes"  # The type shows them.
+)
 
 
 class Misfit(Exception):
-    """The sizes do not fit together, so the function cannot be called with them."""
+    """The sizes do not fit together, so the function cannot be called with them.
+
+    It may have words for what is wrong.
+    """
 
 
 class TooLarge(Exception):
@@ -76,15 +85,15 @@ def reads(*names: str, elementwise: bool = False) -> Callable[[Handler], Handler
     return register
 
 
-def require(fits: Any) -> None:
+def require(fits: Any, otherwise: str = "") -> None:
     if not fits:
-        raise Misfit
+        raise Misfit(otherwise)
 
 
 def refuse_leftovers(op: Operation) -> None:
     for name, value in op.attributes.items():
         said = f"{name}={spelt(value)}".rstrip("=")
-        if not _SAYS_NOTHING.fullmatch(said):
+        if not (_SAYS_NOTHING.fullmatch(said) or _ADDS_NOTHING.fullmatch(f"{op.name} {name}")):
             raise ValueError(f"{op.name} has {said[:200]}, which is not supported")
 
 
@@ -102,6 +111,10 @@ class Reader:
         self.of_indices: set[int] = set()  # the values that ops on an `index` made
         self.point: Shape = ()  # the indices of the innermost `linalg` loops
         self.ops_run = 0
+        self.met: dict[int, str] = {}  # the id of each region of an op that ran, and the op's name
+        self.seen: set[int] = set()  # the ids of the regions that ran, or that never can
+        self.read_as: dict[int, int] = {}  # values that are another one to an op that computes
+        self._literal: set[str] = set()  # the names whose values are the same at every size
         self._scope: dict[str, tuple[Array, str]] = {}
         self._blocks: dict[int, tuple[list[tuple[str, str]], list[Operation]]] = {}
         self._folded: list[Column | None] = [None] * len(trace.argument_types)
@@ -128,6 +141,8 @@ class Reader:
             refuse(region, "the block has the wrong number of arguments")
         if not operations or operations[-1].name not in syntax.RETURNS:
             refuse(region, "expected a block that ends by returning")
+        refuse_leftovers(operations[-1])
+        self.seen.add(id(region))
         outer = len(self._scope)
         for (name, type), array in zip(arguments, given):
             self._define(region, name, array, type)
@@ -136,8 +151,13 @@ class Reader:
         results = self.operands(operations[-1])
         self.count_op()
         while len(self._scope) > outer:
-            self._scope.popitem()
+            self._literal.discard(self._scope.popitem()[0])
         return results
+
+    def decided_by(self, op: Operation, names: Sequence[str]) -> None:
+        """If constants alone decide whether the op's regions run, no other size can change that."""
+        if self._literal.issuperset(names):
+            self.seen.update(map(id, op.regions))
 
     def operands(self, op: Operation) -> list[Array]:
         found = []
@@ -169,6 +189,9 @@ class Reader:
             refuse(op.where, f"{op.name} has the wrong number of results")
         for name, array, type in zip(op.results, results, op.result_types):
             self._define(op.where, name, np.asarray(array), type)
+        self.met.update((id(region), op.name) for region in op.regions if region.items)
+        if op.name.startswith("arith.") and self._literal.issuperset(op.operands):
+            self._literal.update(op.results)
         if "index" in (*op.operand_types, *op.result_types):
             self.of_indices.update(range(first_new, self.trace.count))
         self.count_op()
@@ -221,7 +244,7 @@ class Reader:
     def value(self, number: Any) -> Value:
         if number == EMPTY:
             raise NotElementwise("it reads an empty tensor")
-        return self.trace.value(int(number))
+        return self.trace.value(self.read_as.get(int(number), int(number)))
 
     def scalar(self, value: Value) -> Array:
         return np.array(value.number)

@@ -123,6 +123,8 @@ def _masked(reader: Reader, op: Operation, mask: Array, *passed_through: Array) 
     inner = replace(inside[0], attributes=dict(inside[0].attributes))
     result = _vector(reader, inner, *reader.operands(inner), mask=mask)
     refuse_leftovers(inner)
+    refuse_leftovers(end)
+    reader.seen.add(id(op.regions[0]))
     return result
 
 

@@ -65,7 +65,7 @@ class Function:
     body: Token
     arguments: list[tuple[str, str]] | None  # names and types; None: the body's label has them
     result_types: list[str]
-    attributes: list[str]  # their names, and those of the arguments' and results'
+    attributes: list[str]  # their names, and those of its arguments', results' and modules'
     private: bool
     place: int = 0  # Several modules may use one name. This counts the earlier functions with it.
 
@@ -78,24 +78,27 @@ def functions(items: Sequence[Token]) -> tuple[list[Function], list[Token]]:
         return found, others
     text = Cursor(items[0], items)
     while text.next:
-        token, inside = text.take(), []
+        token, inside, around = text.take(), [], []
         if re.fullmatch(r"(\w+\.)?func", token):
             found += _custom_function(token, text)
-        elif token in (*_FUNCTIONS, '"builtin.module"'):
+        elif token in (*_FUNCTIONS, '"builtin.module"', '"gpu.module"'):
             op = _generic(Operation(token.strip('"'), token, []), text)
             if token in _FUNCTIONS:
                 found += _generic_function(op)
             else:
                 inside = [x for region in op.regions for x in region.items]
+                around = [name for name in op.attributes if not name.startswith("sym_")]
         elif token in ("module", "builtin.module"):
             while text.next != "{":
                 if text.take() == "attributes":
-                    text.take("{")
+                    around = list(_dictionary(text.take("{")))
             inside = text.take().items
         else:
             others.append(token)
-            inside = token.items
+            inside, around = token.items, ["of an unknown op around it"]
         more, strays = functions(inside)
+        for function in more:
+            function.attributes += around
         found, others = found + more, others + strays
     seen: Counter[str] = Counter()
     for function in found:

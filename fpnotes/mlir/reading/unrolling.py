@@ -37,7 +37,12 @@ from fpnotes.numbers.types import I1, Array, NumberType
 
 SMALL_SIZES = 0, 1, 2, 3
 MOST_CALLS = 256  # combinations of dynamic sizes
-_HARMLESS = ("llvm.emit_c_interface", "no_inline", "bufferization.", "torch.", "tf.", "jax.")
+NEGATIVE_BOUNDS = -3, -1
+LARGEST_SIZE, MOST_CONSTANTS, CALLS_FOR_EACH = 4096, 6, 64  # for sizes that constants suggest
+_HARMLESS = (
+    *("llvm.emit_c_interface", "no_inline", "bufferization.", "torch.", "tf.", "jax."),
+    *("llvm.data_layout", "llvm.target_triple", "gpu.container_module", "transform."),
+)
 
 
 class Call(NamedTuple):
@@ -76,20 +81,23 @@ def arguments_of(function: Function) -> list[tuple[str, str]]:
         raise ValueError("it has no result")
     for type in *function.result_types, *(type for _, type in arguments):
         element_type(type)
+        if "struct" in type:
+            raise ValueError(f"the type {type} is not supported")
     return arguments
 
 
-def calls(function: Function, pinned: Sequence[int] = ()) -> Iterator[Call]:
-    """The small sizes come first. Then come those that the text states, which may have to match."""
+def calls(
+    function: Function, pinned: Sequence[int] = (), other: Function | None = None
+) -> Iterator[Call]:
+    """The small sizes come first. Then come those that its text and the `other` text suggest."""
     types = [type for _, type in arguments_of(function)]
     text = spelt([function.body]) + " ".join([*types, *function.result_types])
+    text += spelt([other.body]) if other else ""
     rank = max([1, *(len(sizes(type)) for type in (*types, *function.result_types))])
     written = [("?",) * rank if sizes(type) == ("*",) else sizes(type) for type in types]
-    stated = {int(size) for size in re.findall(r"(?<=[<x])\d+(?=x)", text)}
-    larger = sorted(stated - set(SMALL_SIZES))[:3]
-    count = sum(shape.count("?") for shape in written) + len(pinned)
+    count = sum(shape.count("?") for shape in written)
     is_scalable = re.search(r"[<x]\[\d+\]x|vscale", text)
-    for numbers in _combinations(count, larger):
+    for numbers in _combinations(count, len(pinned), text):
         for vscale in (1, 2) if is_scalable else (1,):
             left = iter(numbers)
             shapes = tuple(
@@ -99,11 +107,30 @@ def calls(function: Function, pinned: Sequence[int] = ()) -> Iterator[Call]:
             yield Call(shapes, vscale, dict(zip(pinned, left)), numbers)
 
 
-def _combinations(count: int, larger: list[int]) -> list[tuple[int, ...]]:
-    found = _some(SMALL_SIZES, count, MOST_CALLS)
-    if count and larger:
-        found += [x for x in _some([1, 2, 3, *larger], count, MOST_CALLS) if max(x) in larger]
-    return found
+def _combinations(dimensions: int, bounds: int, text: str) -> list[tuple[int, ...]]:
+    count = dimensions + bounds
+    small = _some(SMALL_SIZES, count, MOST_CALLS)
+    if not count:
+        return small
+    stated = {int(size) for size in re.findall(r"(?<=[<x])\d+(?=x)", text)}
+    larger = sorted(stated - set(SMALL_SIZES))[:3]  # A dynamic size may have to match one.
+    more = set(_some([1, 2, 3, *larger], count, MOST_CALLS) if larger else [])
+    for size in _around_constants(text):
+        more.update(_some([2, size], count, CALLS_FOR_EACH))
+    for numbers in _some([*NEGATIVE_BOUNDS, 0, 2], count, MOST_CALLS) if bounds else []:
+        more.add((*map(abs, numbers[:dimensions]), *numbers[dimensions:]))
+    more = {numbers for numbers in more if not set(numbers) <= set(SMALL_SIZES)}
+    return small + sorted(more, key=lambda x: (math.prod(max(abs(n), 1) for n in x), x))
+
+
+def _around_constants(text: str) -> set[int]:
+    """Any integer may be a step or a threshold. These sizes reach it, pass it, and go twice."""
+    said = re.findall(r"value\s*=\s*-?(\d+)\s*:\s*(?:index|i\d+)", text)
+    for results in re.findall(r"affine_map<[^>]*->([^>]*)>", text):
+        said += re.findall(r"\b\d+\b", results)
+    constants = sorted({int(n) for n in said if 1 < int(n) < LARGEST_SIZE})
+    half = MOST_CONSTANTS // 2  # An unrolled loop has many offsets, and its step is the largest.
+    return {n for c in constants[:half] + constants[-half:] for n in (c, c + 1, 2 * c + 1)}
 
 
 def _some(numbers: Sequence[int], count: int, most: int) -> list[tuple[int, ...]]:

@@ -8,7 +8,6 @@ import numpy as np
 
 from fpnotes.checking.report import Finding, Report
 from fpnotes.checking.spec import describe
-from fpnotes.ir.proof.congruence import is_same_expression
 from fpnotes.mlir.reading.literals import element_type
 from fpnotes.mlir.reading.reader import Shape
 from fpnotes.mlir.reading.syntax import Function
@@ -20,7 +19,6 @@ from fpnotes.mlir.validation.tolerances import Tolerances
 from fpnotes.numbers.arrays import with_poison
 from fpnotes.numbers.text import decimal, listed, written
 
-MOST_PARTS = 256  # that differ from one another, and that the passes have changed
 _METHODS = ["sampled", "exhaustive", "proved"]
 
 
@@ -41,7 +39,7 @@ def judge_function(
         try:
             new = _counterpart(old, after)
         except Lost:
-            pair(None, old)  # If we could not have judged it anyway, then nothing is lost.
+            pair(old, old)  # If we could not have judged it anyway, then nothing is lost.
             raise
         report, which = _weakest(new, old, tolerances)
     except ValueError as error:
@@ -83,13 +81,7 @@ def _weakest(new: Function, old: Function, tolerances: Tolerances) -> tuple[Repo
     pairing = pair(new, old)
     if pairing.wrong_shapes:
         return _on_shapes(pairing.wrong_shapes), ""
-    cases = list(pairing.cases.values())
-    changed = [x for x in cases if not is_same_expression(x.part.new, x.part.old)]
-    if len(changed) > MOST_PARTS:
-        raise ValueError(
-            f"its results have {len(changed):,} elements that are computed in different ways, "
-            f"and the limit is {MOST_PARTS}"
-        )
+    cases, changed = list(pairing.cases.values()), pairing.changed
     total, reports = sum(cost(x.part.new, x.part.old) for x in changed), []
     for case in changed or cases[:1]:
         part = case.part
@@ -130,7 +122,7 @@ def _and(numbers: Sequence[int]) -> str:
 
 
 def _on_shapes(wrong: WrongShapes) -> Report:
-    got = "sizes that do not fit together" if wrong.got is None else _shapes(wrong.got)
+    got = wrong.got if isinstance(wrong.got, str) else _shapes(wrong.got)
     lines = f"input  {_call(wrong.call)}", f"got    {got}", f"want   {_shapes(wrong.want)}"
     return Report(1, False, 0.0, None, [Finding("value", 1, (), None, None, _lines=lines)], "sizes")
 

@@ -20,6 +20,7 @@ from fpnotes.ir.proof.refinement import Witness, as_arrays, within
 from fpnotes.ir.proof.theory import Inexpressible, Undecided
 from fpnotes.ir.slicing import each_result, may_trap
 from fpnotes.mlir.validation.agreement import disagreement
+from fpnotes.mlir.validation.bounds import held_to_bounds
 from fpnotes.mlir.validation.spec import Refines, is_slow
 from fpnotes.mlir.validation.tolerances import Tolerances
 from fpnotes.numbers.arrays import with_poison
@@ -66,6 +67,11 @@ def compare(new: Program, old: Program, tolerances: Tolerances, share: float = 1
 
     effort = min(share * FULL_CHECK / cost(new, lenient), 1)
     report = replace(_checked(new, lenient, tolerances, effort), _title=title)
+    if report.ok and rounds_in_any_order(old):
+        tested, findings = held_to_bounds(new, old, axes, tolerances)
+        report = replace(report, tested=report.tested + tested, exhaustive=False)
+        if findings:
+            return _explained(replace(report, findings=findings, _picture=None), new, chose=False)
     if report.ok and old.more_results:
         witness = disagreement(new, lenient, axes, tolerances)
         report = _refuted(report, witness, new, lenient, tolerances) if witness else report
