@@ -136,8 +136,13 @@ def test_a_loop_whose_bound_is_an_argument():
         "%t = arith.addi %s, %x : i32\nscf.yield %t : i32 }",
     )
     product = "%m = arith.index_cast %n : index to i32\n%p = arith.muli %m, %x : i32"
-    report = judged(loop, function(head, product, "%r = arith.addi %p, %x : i32")).report
-    assert report.method == "proved" and "loop bounds of 0, 1, 2 and 3" in str(report)
+    closed = function(head, product, "%r = arith.addi %p, %x : i32")
+    assert verdict(loop, closed) == ["value"]  # With a negative bound, the loop does not run.
+    clamp = (
+        "%z = arith.constant 0 : index\n%k = arith.maxsi %n, %z : index\n%m = arith.index_cast %k"
+    )
+    report = judged(loop, closed.replace("%m = arith.index_cast %n", clamp)).report
+    assert report.method == "proved" and "loop bounds of -3, -1, 0, 1, 2 and 3" in str(report)
     assert verdict(loop, loop.replace("%i = %c0", "%i = %c1")) == ["value"]
 
 

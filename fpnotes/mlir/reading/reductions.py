@@ -102,6 +102,8 @@ def _vector(
     kind, flags = op.word("kind"), take_flags(op, reorders=True)
     is_whole = op.name == "vector.reduction"
     axes = list(range(source.ndim)) if is_whole else op.integers("reduction_dims")
+    if not is_whole and not axes:  # MLIR folds this to its source, and ignores the accumulator.
+        return source
 
     def one(place: tuple[int, ...], lanes: Array, on: Array | None) -> Value:
         first = [promised(flags - {"nsz"}, reader.value(x[place])) for x in start]
