@@ -14,12 +14,13 @@ import fpnotes as fp
 ROOT = Path(__file__).parents[1]
 MAY_IMPORT = {
     "numbers": set(),
-    "ir": {"extras", "numbers", "references"},
+    "progress": set(),
+    "ir": {"extras", "numbers", "progress", "references"},
     "kernels": {"ir", "numbers"},
     "references": {"numbers"},
     "mlir": {"checking", "ir", "numbers"},
-    "checking": {"numbers", "references"},
-    "tensors": {"checking", "extras", "numbers"},
+    "checking": {"numbers", "progress", "references"},
+    "tensors": {"checking", "extras", "numbers", "progress"},
 }
 LATE = {("checking.report", "display")}  # Report.plot; these may point upward from a function
 TOOLS = {"fpnotes.mlir", "fpnotes.tensors"}

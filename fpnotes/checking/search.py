@@ -11,13 +11,13 @@ from fpnotes.checking.inputs.elementwise import QUICK_LIMIT
 from fpnotes.checking.inputs.sizes import ORDINARY
 from fpnotes.checking.judge import Kind
 from fpnotes.checking.pacing import Pace
-from fpnotes.checking.progress import progress
 from fpnotes.checking.remedy import MILD
 from fpnotes.checking.spec import Spec, Trial, ValueSpec
 from fpnotes.checking.specs.elementwise import Elementwise
 from fpnotes.checking.sweep.tasks import sweep
 from fpnotes.checking.tally import Tally, present
 from fpnotes.numbers.environment import ieee_arithmetic
+from fpnotes.progress import progress
 
 
 @dataclass

@@ -288,7 +288,7 @@ def test_a_notebook_gets_a_bar_only_while_a_person_watches(person):
     from jupyter_client.manager import start_new_kernel
 
     code = (
-        "import time\nfrom fpnotes.checking.progress import progress\n"
+        "import time\nfrom fpnotes.progress import progress\n"
         "with progress(10) as show: time.sleep(0.6); show(5)"
     )
     manager, client = start_new_kernel()

@@ -11,12 +11,12 @@ from fpnotes.checking.calling import Batch, Kernel, call, call_on, require_form
 from fpnotes.checking.inputs.axis import Consecutive, space_block
 from fpnotes.checking.inputs.elementwise import SAMPLES, padded
 from fpnotes.checking.judge import FAULTS
-from fpnotes.checking.progress import progress
 from fpnotes.checking.specs.elementwise import Elementwise
 from fpnotes.checking.sweep.sieve import Sieve
 from fpnotes.checking.tally import Tally
 from fpnotes.numbers.arrays import split_poison
 from fpnotes.numbers.environment import ieee_arithmetic
+from fpnotes.progress import progress
 
 BLOCK = 1 << 18  # inputs in one call of the kernel
 SMALL_BLOCK = 1 << 10  # for a spec that calls mpmath on every input

@@ -17,6 +17,7 @@ from fpnotes.numbers.encoding import to_bits
 from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.numbers.text import written
 from fpnotes.numbers.types import I1, FloatType, NumberType
+from fpnotes.progress import waiting
 
 ROUNDS = 12  # So many counterexamples are tried, in search of one that no free choice excuses.
 
@@ -59,7 +60,7 @@ def prove(
         raise TypeError(f"the programs' types differ: {_signature(new)} and {_signature(old)}")
     if not (isinstance(timeout, numbers.Real) and float(timeout) > 0):
         raise ValueError(f"timeout has to be a positive number of seconds, not {timeout!r}")
-    with ieee_arithmetic():
+    with ieee_arithmetic(), waiting(timeout):
         condition = _condition(assume, old)
         try:
             return _Problem(new, old, condition, timeout).decide()

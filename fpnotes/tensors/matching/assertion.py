@@ -17,12 +17,12 @@ import numpy as np
 
 from fpnotes.checking.calls.walker import Arguments, form
 from fpnotes.checking.judge import Kind, waived_kinds
-from fpnotes.checking.progress import progress
 from fpnotes.checking.report import Report
 from fpnotes.checking.spec import NothingJudged, tolerance
 from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.numbers.items import is_tensor
 from fpnotes.numbers.types import TypeLike
+from fpnotes.progress import progress
 from fpnotes.tensors.allowance.noise import RUNS
 from fpnotes.tensors.allowance.operations import compute_name
 from fpnotes.tensors.calls.adapter import TorchKernel

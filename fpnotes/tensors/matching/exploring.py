@@ -19,10 +19,10 @@ import numpy as np
 from fpnotes.checking.calls.guarded import is_same
 from fpnotes.checking.calls.walker import Arguments
 from fpnotes.checking.judge import Kind
-from fpnotes.checking.progress import progress
 from fpnotes.checking.report import Report, counted
 from fpnotes.checking.spec import NothingJudged
 from fpnotes.numbers.environment import ieee_arithmetic
+from fpnotes.progress import progress
 from fpnotes.tensors.allowance.arrays import count
 from fpnotes.tensors.inputs import neighbours
 from fpnotes.tensors.inputs.example import Example, Given

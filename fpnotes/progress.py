@@ -1,6 +1,9 @@
 """A progress bar that only a person who is watching ever sees."""
 
+import contextvars
+import math
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,6 +33,26 @@ def progress(total: int) -> Iterator[Callable[[int], None]]:
     finally:
         if due > QUIET_START:
             screen()("")
+
+
+@contextmanager
+def waiting(seconds: float) -> Iterator[None]:
+    """A bar of the time that has gone, for work that cannot report on itself."""
+    is_over, start = threading.Event(), time.monotonic()
+
+    def tick() -> None:
+        with progress(math.ceil(seconds) if seconds < math.inf else 0) as update:
+            while not is_over.wait(INTERVAL):
+                update(int(min(time.monotonic() - start, seconds)))
+
+    # A notebook keeps the current cell in the context.
+    thread = threading.Thread(target=contextvars.copy_context().run, args=[tick])
+    thread.start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        thread.join()
 
 
 def _screen() -> Callable[[str], object]:
