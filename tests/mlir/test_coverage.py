@@ -47,6 +47,18 @@ def test_the_sizes_reach_the_step_of_a_new_loop(step):
     assert verdict(plain, unrolled(step, range(step - 1))) == ["value"]
 
 
+def test_a_step_that_is_computed_counts_too():
+    need(22)
+    old = function(
+        "(%n: index, %z: index) -> index",
+        indices(0, 8),
+        "%r = scf.for %i = %c0 to %n step %c8 iter_args(%s = %z) -> index {",
+        "%t = arith.xori %s, %i : index\nscf.yield %t : index }",
+    )
+    report = fp.mlir.validate(old, "--test-loop-unrolling=unroll-factor=4")
+    assert report.method == "proved" and "33 and 65" in str(report)
+
+
 def test_a_body_that_never_ran_is_not_passed():
     plain, huge = unrolled(1, [0]), unrolled(100_000, [0])
     assert judged(plain, huge).lost and "none of the sizes" in verdict(plain, huge)

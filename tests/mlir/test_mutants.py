@@ -14,7 +14,10 @@ def compiler():
     need(22)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(x, marks=[pytest.mark.sweep] if i % 15 else []) for i, x in enumerate(CASES)],
+)
 def test_no_mutant_is_missed(name):
     word, mutant = mutants.examine(CASES[name], seed=0)
     assert word != "missed", mutant

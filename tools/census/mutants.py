@@ -41,6 +41,8 @@ _ALIKE = [
     "PROPAGATE IGNORE",
     "true false",
     "nsw nuw",
+    "index_cast index_castui",
+    "zext sext",
     "nnan ninf nsz",
     "d0 d1",
     "i j",
@@ -73,11 +75,20 @@ def machine_code_differs(case: Case, mutant: str) -> bool:
     return bool(rows.any()) and compared(programs, some, list(new[:, rows])).startswith("differs")
 
 
+def _drawn(case: Case, seed: int) -> Iterator[str]:
+    """If the types leave nothing in the function to change, its lowered form may have more."""
+    draw = random.Random(f"{seed} {case.name}")
+    for passes in None, case.passes:
+        text = fp.mlir.lower(case.text, passes, release=RELEASE) if passes else case.text
+        found = list(mutants(text))
+        yield from draw.sample(found, min(TRIES * (3 if passes else 1), len(found)))
+
+
 def examine(case: Case, seed: int) -> tuple[str, str]:
     """What became of one valid mutant, and its text."""
-    tool, found = find_mlir_opt(RELEASE), list(mutants(case.text))
+    tool = find_mlir_opt(RELEASE)
     (old,) = functions_after(tool, case.text, [])
-    for mutant in random.Random(f"{seed} {case.name}").sample(found, min(TRIES, len(found))):
+    for mutant in _drawn(case, seed):
         try:
             after = functions_after(tool, mutant, [])
         except RuntimeError:

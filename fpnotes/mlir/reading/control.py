@@ -43,6 +43,8 @@ def _for(reader: Reader, op: Operation, *operands: Array) -> list[Array]:
     start, stop, step = map(reader.integer, operands[:3])
     require(step > 0, "a loop whose step is not positive")
     reader.decided_by(op, op.operands[:3])
+    if reader.are_literal(op.operands[2:3]):
+        reader.steps.add(step)
     type, carried = reader.value(operands[0]).type, list(operands[3:])
     for i in range(start, stop, step):
         carried = reader.run(op.regions[0], [reader.index(i, type), *carried])

@@ -113,6 +113,7 @@ class Reader:
         self.ops_run = 0
         self.met: dict[int, str] = {}  # the id of each region of an op that ran, and the op's name
         self.seen: set[int] = set()  # the ids of the regions that ran, or that never can
+        self.steps: set[int] = set()  # of the loops, where constants alone give them
         self.read_as: dict[int, int] = {}  # values that are another one to an op that computes
         self._literal: set[str] = set()  # the names whose values are the same at every size
         self._scope: dict[str, tuple[Array, str]] = {}
@@ -154,9 +155,12 @@ class Reader:
             self._literal.discard(self._scope.popitem()[0])
         return results
 
+    def are_literal(self, names: Sequence[str]) -> bool:
+        return self._literal.issuperset(names)
+
     def decided_by(self, op: Operation, names: Sequence[str]) -> None:
         """If constants alone decide whether the op's regions run, no other size can change that."""
-        if self._literal.issuperset(names):
+        if self.are_literal(names):
             self.seen.update(map(id, op.regions))
 
     def operands(self, op: Operation) -> list[Array]:
@@ -190,7 +194,7 @@ class Reader:
         for name, array, type in zip(op.results, results, op.result_types):
             self._define(op.where, name, np.asarray(array), type)
         self.met.update((id(region), op.name) for region in op.regions if region.items)
-        if op.name.startswith("arith.") and self._literal.issuperset(op.operands):
+        if op.name.startswith("arith.") and self.are_literal(op.operands):
             self._literal.update(op.results)
         if "index" in (*op.operand_types, *op.result_types):
             self.of_indices.update(range(first_new, self.trace.count))

@@ -4,7 +4,7 @@ import itertools
 import math
 import random
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -87,9 +87,15 @@ def arguments_of(function: Function) -> list[tuple[str, str]]:
 
 
 def calls(
-    function: Function, pinned: Sequence[int] = (), other: Function | None = None
+    function: Function,
+    pinned: Sequence[int] = (),
+    other: Function | None = None,
+    steps: Collection[int] = (),
 ) -> Iterator[Call]:
-    """The small sizes come first. Then come those that its text and the `other` text suggest."""
+    """The small sizes come first. Then come those that its text and the `other` text suggest.
+
+    Until then, the caller may add the `steps` of the loops that it meets.
+    """
     types = [type for _, type in arguments_of(function)]
     text = spelt([function.body]) + " ".join([*types, *function.result_types])
     text += spelt([other.body]) if other else ""
@@ -97,7 +103,7 @@ def calls(
     written = [("?",) * rank if sizes(type) == ("*",) else sizes(type) for type in types]
     count = sum(shape.count("?") for shape in written)
     is_scalable = re.search(r"[<x]\[\d+\]x|vscale", text)
-    for numbers in _combinations(count, len(pinned), text):
+    for numbers in _combinations(count, len(pinned), text, steps):
         for vscale in (1, 2) if is_scalable else (1,):
             left = iter(numbers)
             shapes = tuple(
@@ -107,30 +113,31 @@ def calls(
             yield Call(shapes, vscale, dict(zip(pinned, left)), numbers)
 
 
-def _combinations(dimensions: int, bounds: int, text: str) -> list[tuple[int, ...]]:
+def _combinations(
+    dimensions: int, bounds: int, text: str, steps: Collection[int]
+) -> Iterator[tuple[int, ...]]:
     count = dimensions + bounds
-    small = _some(SMALL_SIZES, count, MOST_CALLS)
-    if not count:
-        return small
+    yield from _some(SMALL_SIZES, count, MOST_CALLS)
     stated = {int(size) for size in re.findall(r"(?<=[<x])\d+(?=x)", text)}
     larger = sorted(stated - set(SMALL_SIZES))[:3]  # A dynamic size may have to match one.
     more = set(_some([1, 2, 3, *larger], count, MOST_CALLS) if larger else [])
-    for size in _around_constants(text):
+    for size in _around_constants(text, steps):
         more.update(_some([2, size], count, CALLS_FOR_EACH))
     for numbers in _some([*NEGATIVE_BOUNDS, 0, 2], count, MOST_CALLS) if bounds else []:
         more.add((*map(abs, numbers[:dimensions]), *numbers[dimensions:]))
     more = {numbers for numbers in more if not set(numbers) <= set(SMALL_SIZES)}
-    return small + sorted(more, key=lambda x: (math.prod(max(abs(n), 1) for n in x), x))
+    yield from sorted(more, key=lambda x: (math.prod(max(abs(n), 1) for n in x), x))
 
 
-def _around_constants(text: str) -> set[int]:
+def _around_constants(text: str, steps: Collection[int]) -> set[int]:
     """Any integer may be a step or a threshold. These sizes reach it, pass it, and go twice."""
     said = re.findall(r"value\s*=\s*-?(\d+)\s*:\s*(?:index|i\d+)", text)
     for results in re.findall(r"affine_map<[^>]*->([^>]*)>", text):
         said += re.findall(r"\b\d+\b", results)
     constants = sorted({int(n) for n in said if 1 < int(n) < LARGEST_SIZE})
-    half = MOST_CONSTANTS // 2  # An unrolled loop has many offsets, and its step is the largest.
-    return {n for c in constants[:half] + constants[-half:] for n in (c, c + 1, 2 * c + 1)}
+    half = MOST_CONSTANTS // 2
+    chosen = [*constants[:half], *constants[-half:], *(n for n in steps if n < LARGEST_SIZE)]
+    return {n for c in chosen for n in (c, c + 1, 2 * c + 1)}
 
 
 def _some(numbers: Sequence[int], count: int, most: int) -> list[tuple[int, ...]]:

@@ -149,7 +149,7 @@ def _in_its_terms(
         if pairing.copies[part.key()] < result.size and not case.old.reader.is_one_element:
             place = np.unravel_index(part.element.position, result.shape)
             notes.append(f"at {list(map(int, place))} of the result")
-    is_by_element = sorted(part.owners) == list(range(len(types)))
+    is_by_element = sorted(part.owners) == list(range(len(types))) and not call.pinned
     findings = []
     for finding in report.findings:
         finding = replace(finding, _note="; ".join(filter(None, [*notes, finding._note])))

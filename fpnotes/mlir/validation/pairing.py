@@ -91,7 +91,8 @@ def _pair(new: Function, old: Function, pinned: list[int]) -> Pairing:
     found, ops, small_calls = Pairing(), 0, set()
     has_elements, met, seen = False, dict[int, str](), set[int]()
     types = [element_type(type) for _, type in arguments_of(old)]
-    for call in calls(old, pinned, new):
+    steps: set[int] = set()
+    for call in calls(old, pinned, new, steps):
         is_extra = not set(call.dynamic) <= set(SMALL_SIZES)
         if not is_extra:
             small_calls.add(call.dynamic)
@@ -115,6 +116,7 @@ def _pair(new: Function, old: Function, pinned: list[int]) -> Pairing:
             raise
         for reader in before.reader, after.reader:
             ops, met, seen = ops + reader.ops_run, met | reader.met, seen | reader.seen
+            steps |= reader.steps
         has_elements |= any(x.size for x in before.results)
         found.calls.append(call)
     if not has_elements:
