@@ -102,6 +102,8 @@ def _vector(
     kind, flags = op.word("kind"), take_flags(op, reorders=True)
     is_whole = op.name == "vector.reduction"
     axes = list(range(source.ndim)) if is_whole else op.integers("reduction_dims")
+    if not is_whole and not axes:  # MLIR folds this to its source, and ignores the accumulator.
+        return source
 
     def one(place: tuple[int, ...], lanes: Array, on: Array | None) -> Value:
         first = [promised(flags - {"nsz"}, reader.value(x[place])) for x in start]
@@ -123,6 +125,8 @@ def _masked(reader: Reader, op: Operation, mask: Array, *passed_through: Array) 
     inner = replace(inside[0], attributes=dict(inside[0].attributes))
     result = _vector(reader, inner, *reader.operands(inner), mask=mask)
     refuse_leftovers(inner)
+    refuse_leftovers(end)
+    reader.seen.add(id(op.regions[0]))
     return result
 
 
