@@ -3,6 +3,7 @@
 import numpy as np
 
 from fpnotes.kernels.reduce import fold
+from fpnotes.kernels.tensor_core import hopper
 from fpnotes.numbers.rounding import round_to
 from fpnotes.numbers.types import Array, TypeLike
 
@@ -73,15 +74,8 @@ def chop(x: Array, beside: Array, bits: int = 14) -> Array:
 
 
 def short_accumulator(a: Array, b: Array) -> Array:
-    """A model of an fp8 matrix unit. It adds 32 products at a time, and keeps 14 bits."""
-    products = a.astype(float)[:, None, :] * b.astype(float).T
-    total = np.zeros((len(a), b.shape[1], 1))
-    for start in range(0, len(b), 32):
-        terms = np.concatenate([total, products[..., start : start + 32]], axis=-1)
-        largest = abs(terms).max(axis=-1, keepdims=True)
-        total = chop(terms, beside=largest).sum(axis=-1, keepdims=True)  # This sum is exact.
-        total = chop(total, beside=total)
-    return total[..., 0].astype(np.float32)
+    """The fp8 matrix unit of an H100. It adds 32 products at a time, and keeps 14 bits."""
+    return hopper(a, b, 0, "e4m3")
 
 
 def promoted(a: Array, b: Array) -> Array:
