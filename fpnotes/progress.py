@@ -7,7 +7,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
+from typing import Any
 
 from tqdm import tqdm
 
@@ -60,10 +61,16 @@ def _screen() -> Callable[[str], object]:
     kernel = getattr(ipython.get_ipython(), "kernel", None) if ipython else None
     # A front end with a person at it accepts input; nbval, nbclient and papermill do not.
     if kernel and kernel.get_parent().get("content", {}).get("allow_stdin"):
-        from IPython.display import display
-
-        handle = display(display_id=True)
+        handle = _display_for(kernel.get_parent()["header"]["msg_id"])
         return lambda text: handle.update({"text/plain": text} if text else {}, raw=True)
     if sys.stderr and sys.stderr.isatty():
         return lambda text: print(f"\r{text:76}\r", end="", file=sys.stderr, flush=True)
     return lambda text: None
+
+
+@lru_cache(maxsize=1)
+def _display_for(request: str) -> Any:
+    """A notebook can empty an output but cannot remove it, so the bars of a cell share one."""
+    from IPython.display import display
+
+    return display(display_id=True)

@@ -11,6 +11,7 @@ from matplotlib.patches import Patch, Rectangle
 
 from fpnotes.book.page import show
 from fpnotes.book.recording import recorded
+from fpnotes.checking.report import counted
 from fpnotes.display.palette import BLUE, DASHES, GREEN, GREY, INK, ORANGE, PALE, SAND, SERIES, SKY
 from fpnotes.kernels.reduce import fold, init_value
 from fpnotes.numbers.types import Array
@@ -115,7 +116,8 @@ def explore(op: str, pad: str, data: str, length: int) -> None:
     row = rows[data] if data in rows else np.full_like(count, float(data.removeprefix("all ")))
     plot_lanes(row, op, [init_value(op, "f32"), float(pad)])
     plt.suptitle(f"data: {data}, length: {length}", size=10)
-    show(f"{op} of {length} elements in four lanes, padded with its identity and with {pad}")
+    elements = counted(length, "element")
+    show(f"{op} of {elements} in four lanes, padded with its identity and with {pad}")
 
 
 def _key(fills: Mapping[str, str]) -> None:

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch, Rectangle
 
 from fpnotes.book.page import show
+from fpnotes.checking.report import counted
 from fpnotes.display import palette
 from fpnotes.kernels.pool import max_pool2d
 from fpnotes.numbers.arrays import type_of
@@ -131,4 +132,5 @@ def explore(masked: int, window: int, padding: int) -> None:
     on, off = (max_pool2d(image, window, 2, padding, allow_non_finites=f) for f in (True, False))
     grids({"input": image, "flag on": on, "flag off": off})
     plt.suptitle(f"masked corner {masked} by {masked}, window {window}, padding {padding}", size=10)
-    show(f"A masked image, pooled with the flag on and off. {(on != off).sum()} outputs differ.")
+    changed = counted(int((on != off).sum()), "output")
+    show(f"A masked image, pooled with the flag on and off. The flag changes {changed}.")

@@ -57,7 +57,7 @@ def home_made(program: Program) -> Iterator[str]:
     for step in program.steps:
         if step.type == F64:
             yield "This computes in f64, and the exercise asks for f32."
-        if step.op.smt is None:
+        if step.op.smt is None and step.op.name != "arith.remf":  # A remainder is arithmetic.
             yield f"This uses the ready-made {step.op.name}, which the exercise rules out."
 
 

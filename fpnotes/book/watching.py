@@ -2,7 +2,9 @@
 
 import dis
 import inspect
+import io
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from contextvars import ContextVar
 from types import CodeType
 from typing import Any
@@ -10,6 +12,7 @@ from unittest import mock
 
 import numpy as np
 
+from fpnotes.kernels import reduce
 from fpnotes.numbers.types import Array
 
 _WIDE_NAMES = "float64", "double", "longdouble", "float128", "f64", "f8", "d", "tolist", "item"
@@ -39,6 +42,26 @@ def _widens_with_float(answer: Callable[..., Any], x: Array) -> bool:
         except TypeError:
             return True
     return False
+
+
+def folds_from_infinity(answer: Callable[..., Any], x: Array) -> bool:
+    """Does it leave `fold` to choose the init of a maximum or a minimum?"""
+    with mock.patch.object(reduce, "init_value", wraps=reduce.init_value) as default:
+        answer(x.copy())
+    return any(call.args[0] in ("maximum", "minimum") for call in default.call_args_list)
+
+
+def flags_a_cast(answer: Callable[..., Any], x: Array) -> bool:
+    """Does NumPy flag a conversion that does not fit? The answer's `errstate` cannot hide it."""
+    if hasattr(answer, "trace"):  # A lowering gives poison instead, which a check sees.
+        return False
+    flags = io.StringIO()
+    with (
+        np.errstate(all="ignore", invalid="log", call=flags),
+        mock.patch.object(np, "errstate", lambda **_: nullcontext()),
+    ):
+        inspect.unwrap(answer)(x.copy())  # `errstate` may be its decorator.
+    return "in cast" in flags.getvalue()
 
 
 def mentions(function: Any, seen: tuple[Any, ...] = ()) -> Iterator[Any]:

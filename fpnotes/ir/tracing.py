@@ -14,8 +14,9 @@ from fpnotes.numbers.arrays import as_array, has_type, split_poison, type_of
 from fpnotes.numbers.encoding import to_bits
 from fpnotes.numbers.items import samples
 from fpnotes.numbers.rounding import literal
-from fpnotes.numbers.types import I1, FloatType, NumberType, TypeLike, number_type
+from fpnotes.numbers.types import I1, FloatType, IntType, NumberType, TypeLike, number_type
 
+_BITWISE = "arith.andi", "arith.ori", "arith.xori"
 NO_TRUTH_VALUE = (
     "a traced value has no truth value, so `if`, `and`, `or`, `not`, `min` and `max` cannot "
     "decide on it."
@@ -248,6 +249,9 @@ def apply(op: Op, *arguments: Any) -> Any:
     to = number_type(operands.pop()) if op.converts else None
     if op.predicates and not (isinstance(predicate, str) and predicate in op.predicates):
         raise ValueError(f"{op} has no predicate {predicate!r}: use {', '.join(op.predicates)}")
+    if op.name in _BITWISE or (op.name == "arith.cmpi" and predicate in ("eq", "ne")):
+        a, b = operands
+        operands = [_as_pattern(a, b), _as_pattern(b, a)]
 
     def record(*operands: Any) -> Value:
         values = _as_values(op, operands)
@@ -256,6 +260,15 @@ def apply(op: Op, *arguments: Any) -> Any:
         return values[0]._trace.record(Step(op, indices, values[-1].type, type, predicate))
 
     return lowering(record)(*operands) if _current.get() is None else record(*operands)
+
+
+def _as_pattern(x: Any, other: Any) -> Any:
+    """A mask such as 0x80000000 stands for its bits, so beside a signed type it is negative."""
+    if not isinstance(x, int) or not (isinstance(other, Value) or has_type(other)):
+        return x
+    type = other.type if isinstance(other, Value) else type_of(as_array(other))
+    has_top_bit = isinstance(type, IntType) and type.max < x < 1 << type.width
+    return x - (1 << type.width) if has_top_bit else x
 
 
 def _as_values(op: Op, operands: Sequence[Any]) -> list[Value]:

@@ -42,4 +42,5 @@ def test_exercise(number, imports, stub, solution, grading, capsys):
     wrong = importlib.import_module(f"tests.book.wrong_answers.chapter{number.split('.')[0]}")
     book.grade(number, wrong.WRONG[number])
     verdict = capsys.readouterr().out
-    assert f"Exercise {number}: not yet" in verdict and "input" in verdict
+    witness = "A weight of 1 " if number == "13.3" else "input"
+    assert f"Exercise {number}: not yet" in verdict and witness in verdict

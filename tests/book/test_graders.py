@@ -94,6 +94,77 @@ def converts_then_mends(x):
     return result
 
 
+def converts_by_calling_the_type(x):
+    with np.errstate(invalid="ignore"):
+        result = np.int64(np.rint(x))
+    result[x >= 2.0**63], result[x < -(2.0**63)], result[np.isnan(x)] = 2**63 - 1, -(2**63), 0
+    return result
+
+
+def converts_only_what_fits(x):
+    with np.errstate(invalid="ignore"):
+        result = np.int64(np.where(abs(x) < 2.0**63, np.rint(x), 0))
+    result[x >= 2.0**63], result[x <= -(2.0**63)] = 2**63 - 1, -(2**63)
+    return result
+
+
+def saturates_in_place(x):
+    return fp.round_to(np.clip(x, -448, 448, out=x), "f8E4M3FN")
+
+
+def logsumexp_in_place(x, init):
+    top = fold(x, "maximum", init)
+    shift = np.where(np.isfinite(top), top, 0)
+    x -= shift[:, None]
+    return shift + np.log(np.exp(x).sum(-1))
+
+
+def masks_in_place(x, mask):
+    x[~mask] = -0.0
+    return fold(x, "sum")
+
+
+def pools_with_fold(x, init):
+    padded = np.pad(x, [(0, 0), (1, 1)], mode="edge")
+    return fold(np.stack([padded[:, :-2], padded[:, 2:], x], -1), "maximum", init)
+
+
+@lowering
+def merges_with_a_ready_made_exp(a, b):
+    top = arith.maximumf(a, b)
+    shift = arith.select(top == -np.inf, 0, top)
+    return shift + arith.log(arith.exp(a - shift) + arith.exp(b - shift))
+
+
+@lowering
+def to_bf16_with_a_mask(x):
+    bits = arith.bitcast(x, "i32")
+    rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) & 0xFFFF0000
+    return arith.bitcast(arith.trunci(arith.select(x != x, 0x7FC0, rounded >> 16), "i16"), "bf16")
+
+
+@lowering
+def zero_with_a_mask(x):
+    return arith.bitcast(arith.bitcast(x - x, "i16") | arith.bitcast(x, "i16") & 0x8000, "f16")
+
+
+@lowering
+def maximum_with_a_mask(a, b):
+    b_is_negative = arith.bitcast(b, "i32") & 0x80000000 == 0x80000000
+    return arith.select((a > b) | (a != a) | ((a == b) & b_is_negative), a, b)
+
+
+def error_unless(is_bad):
+    def masked_error(real, exact):
+        keep = ~(real.isinf() & (real == exact))
+        real, exact = real[keep], exact[keep]
+        if not real.isfinite().all() or is_bad(exact).any():
+            return math.inf
+        return (real - exact).norm() / exact.norm()
+
+    return masked_error
+
+
 def half_added(wide, x):
     return np.copysign(np.floor(np.abs(wide) + 0.5).astype(np.float32), x)
 
@@ -229,6 +300,7 @@ CASES = [
     slip("0.2", misspelt_op, "Did you mean select?", line="arith.selcet("),
     slip("0.2", branches, "arith.select", line="x if x > 0"),
     slip("0.2", float_remainder, "arith.floor", line="x % 1"),
+    right("0.3", saturates_in_place),
     right("0.3", lambda x: fp.round_to(np.clip(x, -448, 448), "f8E4M3FN")),
     # Chapter 1
     right("1.1", np.float32("-inf")),
@@ -238,6 +310,9 @@ CASES = [
     wrong("1.2", lambda x: pooled(np.pad(x, [(0, 0), (1, 1)], constant_values=-1e39)), "infinite"),
     right("1.3", (-math.inf, float(np.finfo(np.float32).min))),
     wrong("1.3", ["low", "high"], "a row of two numbers", never="convert"),
+    right("1.2", lambda x: pools_with_fold(x, init=x)),
+    wrong("1.2", lambda x: pools_with_fold(x, init=None), "default init"),
+    right("1.4", logsumexp_in_place),
     right("1.4", lambda x, init: logsumexp(x, np.max(x, axis=-1, initial=init))),
     wrong("1.4", lambda x, init: logsumexp(x, x.max(-1)), "does not start from init"),
     # Chapter 2
@@ -246,6 +321,7 @@ CASES = [
     wrong("2.1", np.array([255, 255]), "an integer from 0 to 255", never="ambiguous"),
     right("2.2", lambda x: fold(x, "minnum")),
     slip("2.2", misspelt_name, "Did you mean x?", line="reduce(xs"),
+    right("2.3", masks_in_place),
     slip("2.3", 5, "function", line="your answer: 5"),
     right("2.4", np.float16("nan")),
     wrong("2.4", [0.0], "one float", never="argument"),
@@ -305,6 +381,8 @@ CASES = [
     wrong("5.2", lowering(lambda x: cast.sound(x, to="i16")), "widen first"),
     wrong("5.2", widens_only_to_find_nan, "widen first"),
     wrong("5.2", lowering(lambda x: arith.freeze(clamped(x))), "if freeze gives"),
+    right("5.3", converts_only_what_fits),
+    wrong("5.3", converts_by_calling_the_type, "does not fit"),
     wrong("5.3", converts_then_mends, "does not fit"),
     right("5.4", lambda x: np.trunc(np.asarray(x)) + np.trunc(2 * np.modf(x)[0])),
     wrong("5.4", lambda x: half_added(x.astype(np.float64), x), "wider float"),
@@ -320,6 +398,7 @@ CASES = [
     wrong("6.2", [1, 2], "one number"),
     wrong("6.2", "-2**103", "one number"),
     right("6.3", merge_with_the_other_zero),
+    wrong("6.3", merges_with_a_ready_made_exp, "math.exp"),
     # Chapter 7
     wrong("7.1", lambda x: narrow.saturating(x, to="f8E5M2"), "@fp.lowering"),
     slip("7.2", undecorated, "Put @fp.lowering", line="def undecorated"),
@@ -330,6 +409,11 @@ CASES = [
     right("8.1", frozenset({"nnan"})),
     wrong("8.1", "nnan nsz", "no input needs nsz"),
     wrong("8.1", 3, "a set of flags"),
+    right("7.2", to_bf16_with_a_mask),
+    right("8.2", zero_with_a_mask),
+    right("8.2", lowering(lambda x: arith.remf(x, 2.0**-24))),
+    right("8.3", maximum_with_a_mask),
+    wrong("8.2", lowering(lambda x: x / np.inf), "divf"),
     wrong("8.2", lowering_without_return, "return"),
     # Chapter 9
     wrong("9.1", by_numpy("tanh", "bf16"), "@fp.lowering"),
@@ -374,6 +458,11 @@ CASES = [
     wrong("13.1", lambda p: torch.xlogy(p, p).detach(), "no gradient"),
     wrong("13.1", without_return, "`return` missing"),
     right("13.3", fp.round_to(0.5, "bf16")),
+    wrong("13.3", 0.25, "moves a weight of 0.25", never="input"),
+    wrong("13.3", 1, "a smaller one", never="input"),
+    # Chapter 14
+    right("14.2", error_unless(lambda exact: ~exact.isfinite())),
+    wrong("14.2", error_unless(torch.isinf), "exact = [3, nan]"),
 ]
 
 

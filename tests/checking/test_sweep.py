@@ -289,7 +289,7 @@ def test_a_notebook_gets_a_bar_only_while_a_person_watches(person):
 
     code = (
         "import time\nfrom fpnotes.progress import progress\n"
-        "with progress(10) as show: time.sleep(0.6); show(5)"
+        "for _ in range(2):\n    with progress(10) as show: time.sleep(0.6); show(5)"
     )
     manager, client = start_new_kernel()
     messages = []
@@ -301,3 +301,4 @@ def test_a_notebook_gets_a_bar_only_while_a_person_watches(person):
     shown = [m["content"]["data"] for m in messages if "display_data" in m["msg_type"]]
     assert not [m for m in messages if m["msg_type"] in ("stream", "error")]
     assert ("50%" in str(shown) and shown[-1] == {}) if person else shown == []
+    assert sum(m["msg_type"] == "display_data" for m in messages) == person

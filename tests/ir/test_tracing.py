@@ -161,3 +161,13 @@ def test_a_remainder_is_pythons_and_needs_no_select():
     a, b = np.arange(-128, 128, dtype=np.int8)[:, None], np.int8([-128, -7, -2, 1, 2, 7, 127])
     program = fp.lowering(lambda a, b: +a % b).trace("i8", "i8")
     assert program(a, b).tolist() == (a % b).tolist() and "select" not in str(program)
+
+
+def test_a_mask_may_have_its_top_bit_set():
+    x = np.int8([-128, -1, 1])
+    assert arith.andi(x, 0x80).tolist() == [-128, -128, 0]
+    assert fp.lowering(lambda x: (0xF0 | x) ^ 0xFF)(x).tolist() == [15, 0, 14]
+    assert fp.lowering(lambda x: x == 0x80)(x).tolist() == [True, False, False]
+    for refused in lambda x: x & 0x100, lambda x: x < 0x80:
+        with pytest.raises(TypeError, match="does not fit i8"):
+            fp.lowering(refused)(x)

@@ -32,7 +32,7 @@ def _absolute(answer: Any) -> Iterator[Report | str]:
 
 
 def _saturate(answer: Any) -> Iterator[Report]:
-    yield check(answer, specs.cast("f32", "f8E4M3FN", overflow="saturate"))
+    yield check(answer, specs.cast("f32", "f8E4M3FN", overflow="saturate"), allow="overwrite")
 
 
 EXERCISES = {

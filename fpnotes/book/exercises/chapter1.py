@@ -9,7 +9,7 @@ import numpy as np
 
 from fpnotes import Report, check, round_to, specs
 from fpnotes.book.grading import Exercise
-from fpnotes.book.watching import mentions, watch
+from fpnotes.book.watching import folds_from_infinity, mentions, watch
 from fpnotes.kernels.pool import max_pool2d
 from fpnotes.numbers.types import Array
 
@@ -31,11 +31,15 @@ def _padded_pool(x: Array) -> Array:
 
 
 def _pool3(answer: Any) -> Iterator[Report | str]:
-    yield check(answer, specs.same_as(_padded_pool, "f32", rows=True), allow="zero_sign")
-    touched, _ = watch(answer, np.array([[1, 3, 2]], np.float32))
+    spec = specs.same_as(_padded_pool, "f32", rows=True)
+    yield check(answer, spec, allow=["zero_sign", "overwrite"])
+    row = np.array([[1, 3, 2]], np.float32)
+    touched, _ = watch(answer, row)
     words = "inf", "-inf", np.inf, -np.inf, "init_value", "max_pool2d"
     if any(x in words for x in mentions(answer)) or any(np.isinf(x).any() for x in touched):
         yield "The values are right. Now do without an infinite constant."
+    elif folds_from_infinity(answer, row):
+        yield "The values are right, but fold's default init is infinite. Now do without it."
 
 
 def _argmax_row(answer: Any) -> Iterator[str]:
@@ -53,8 +57,9 @@ def _argmax_row(answer: Any) -> Iterator[str]:
 
 
 def _logsumexp(answer: Any) -> Iterator[Report | str]:
+    spec = specs.reduction("logsumexp", "f32")
     for init in -np.inf, _LOWEST:
-        yield check(partial(answer, init=init), specs.reduction("logsumexp", "f32"))
+        yield check(partial(answer, init=init), spec, allow="overwrite")
     # An init above the row has to spoil a maximum that starts from it.
     with np.errstate(all="ignore"):
         high, low = (answer(np.array([[0, 1]], np.float32), init=init) for init in (1e30, -np.inf))

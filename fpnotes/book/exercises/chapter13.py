@@ -60,9 +60,9 @@ def _first_stuck(answer: Any) -> Iterator[str]:
     weights = all_values("bf16")[1:0x7F80]
     stuck = weights[plain_step(weights, round_to(0.001, "bf16")) == weights].astype(float)
     if answer not in stuck:
-        yield f"With {answer} as its input, an update of 0.001 still moves the weight."
+        yield f"An update of 0.001 still moves a weight of {answer}."
     elif answer != stuck[0]:
-        yield f"A weight of {answer} is stuck, but so is a smaller input."
+        yield f"A weight of {answer} is stuck, but so is a smaller one."
 
 
 EXERCISES = {

@@ -56,6 +56,8 @@ def _distance(answer: Any) -> Iterator[str]:
         ([3, inf], [3, -inf], inf),
         ([3, 4], [3, -inf], inf),
         ([3, nan], [3, 4], inf),
+        ([3, 4], [3, nan], inf),
+        ([3, nan], [3, nan], inf),
         ([30_000, 49_984], [30_000, 40_000], 0.19968),
         ([1, 0], [1, 1e-9], 1e-9),
     ]

@@ -22,7 +22,7 @@ def _and_init(init: Any) -> Iterator[Report | str]:
 
 def _nanmin(kernel: Any) -> Iterator[Report | str]:
     # Which of two zeros NumPy's fmin picks depends on the processor.
-    yield check(kernel, specs.reduction("minnum", "f32"), allow="zero_sign")
+    yield check(kernel, specs.reduction("minnum", "f32"), allow=["zero_sign", "overwrite"])
     try:
         got = kernel(np.empty((1, 0), np.float32))
     except (ValueError, IndexError) as error:
@@ -36,7 +36,7 @@ def _masked_sum(kernel: Any) -> Iterator[Report]:
     def sum_of_active(x: Array, mask: Array) -> Array:
         return fold(np.where(mask, x, np.float32(-0.0)), "sum")
 
-    yield check(kernel, specs.same_as(sum_of_active, "f32", "i1", rows=True))
+    yield check(kernel, specs.same_as(sum_of_active, "f32", "i1", rows=True), allow="overwrite")
 
 
 def _magnitude_init(init: Any) -> Iterator[Report]:

@@ -1,6 +1,5 @@
 """Graders for chapter 5, on casts from floats to integers."""
 
-import io
 import math
 from collections.abc import Iterator
 from numbers import Real
@@ -11,7 +10,7 @@ import numpy as np
 from fpnotes import specs
 from fpnotes.book.grading import Exercise
 from fpnotes.book.rules import holds, traced
-from fpnotes.book.watching import computes_wider, watch
+from fpnotes.book.watching import computes_wider, flags_a_cast, watch
 from fpnotes.checking.check import check
 from fpnotes.checking.report import Report
 from fpnotes.numbers.rounding import round_to
@@ -43,13 +42,12 @@ def _widened(answer: Any) -> Iterator[Report | str]:
 
 
 def _saturate_i64(answer: Any) -> Iterator[Report | str]:
-    yield check(answer, specs.cast("f32", "i64"))
+    yield check(answer, specs.cast("f32", "i64"), allow="overwrite")
     for x in np.array([[np.nan], [np.inf], [-np.inf], [2.0**63], [-1e30]], np.float32):
-        flags = io.StringIO()  # NumPy raises this flag for a conversion that does not fit
-        with np.errstate(all="ignore", invalid="log", call=flags):
+        with np.errstate(all="ignore"):
             _, conversions = watch(answer, x)
         strays = [v for v, to in conversions if v.dtype.kind + to.kind == "fi" and not _fits(v)]
-        if strays or "in cast" in flags.getvalue():
+        if strays or flags_a_cast(answer, x):
             yield (
                 f"On the input {x[0]!s}, this converts a value that does not fit.\n"
                 "What NumPy gives for that depends on the processor. Replace it before you convert."
@@ -66,7 +64,7 @@ def _round_away(answer: Any) -> Iterator[Report | str]:
         return np.copysign(np.floor(np.abs(x.astype(np.float64)) + 0.5), x).astype(np.float32)
 
     spec = specs.same_as(ties_away, "f32", domain=(-F32.max, F32.max))
-    yield check(answer, spec, allow="zero_sign")
+    yield check(answer, spec, allow=["zero_sign", "overwrite"])
     if computes_wider(answer, np.array([0.5, -2.5, 8388609], np.float32)):
         yield "The values are right, but this computes in a wider float. Keep every array f32."
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fpnotes import round_to, specs
 from fpnotes.book.grading import Exercise
-from fpnotes.book.rules import holds, traced
+from fpnotes.book.rules import holds, traced, without
 from fpnotes.checking.calling import require_form
 from fpnotes.checking.report import Report
 from fpnotes.numbers.types import Array
@@ -68,6 +68,7 @@ def _merge(kernel: Any) -> Iterator[Report | str]:
     spec = specs.same_as(logaddexp, "f32", "f32", ulp=4, atol=1e-6, where=below_inf)
     program = traced(kernel, "f32", "f32")
     yield from holds(program, spec, allow=["zero_sign", "flush"])  # both are within the 1e-6
+    yield from without(program, "exp", "pow")
 
 
 EXERCISES = {

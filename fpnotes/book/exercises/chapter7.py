@@ -36,7 +36,7 @@ def _from_f64(answer: Any) -> Iterator[Report | str]:
 
 
 def _mean(answer: Any) -> Iterator[Report | str]:
-    yield check(answer, specs.reduction("mean", "f16"))
+    yield check(answer, specs.reduction("mean", "f16"), allow="overwrite")
 
 
 EXERCISES = {

@@ -27,7 +27,7 @@ def _minus_itself(flags: Any) -> Iterator[str]:
 def _no_multiply(kernel: Any) -> Iterator[Report | str]:
     program = lowering(kernel).trace("f16")
     yield from holds(program, specs.same_as(times_zero, "f16"))
-    yield from without(program, "mul", "div", "floordiv", "ceildiv", "rem", "fma")
+    yield from without(program, "mul", "div", "floordiv", "ceildiv", "fma")
     yield from home_made(program)
 
 
