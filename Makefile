@@ -10,7 +10,8 @@ PINNED_BY_TORCH := torch|triton|sympy
 
 .PHONY: lab test test-old-torch sweeps quick lint book site record bench survey
 
-lab: .venv/has-book  ## read and run the book
+lab: .venv/has-book  ## read and run the book; only a trusted chapter keeps its widgets after a reload
+	$(BIN)/jupyter trust notebooks/[0-9][0-9]_*.ipynb >/dev/null
 	PYTHONSTARTUP=$(CURDIR)/tools/lab/startup.py \
 	$(BIN)/jupyter lab --ip=127.0.0.1 --allow-root --LabApp.app_settings_dir=tools/lab \
 		--custom-css --ServerApp.tornado_settings static_custom_path=tools/lab \

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 ROOT = Path(__file__).parents[2]
 
@@ -55,5 +55,6 @@ def chromium(width=1280, height=900, **options):
         browser = playwright.chromium.launch(executable_path=path, args=flags)
         page = browser.new_page(viewport={"width": width, "height": height}, **options)
         page.set_default_timeout(60_000)
+        expect.set_options(timeout=60_000)  # a busy machine can take longer than the default 5 s
         yield page
         browser.close()

@@ -92,3 +92,36 @@ def test_a_widget_follows_its_controls_after_a_reload(tmp_path):
         expect(table).to_have_text(["i15"], timeout=60_000)
         expect(figure).to_have_attribute("alt", 'A "line" of slope 4')
         assert figure.evaluate("image => image.naturalWidth") == 260
+
+
+def test_a_chapter_that_was_run_as_far_as_its_widget_keeps_the_controls_after_a_reload(tmp_path):
+    with lab(tmp_path) as server, chromium(height=2000) as page:
+        path = tmp_path / "notebooks/00_floats.ipynb"
+        cells = nbformat.read(path, as_version=4).cells
+        at = next(i for i, cell in enumerate(cells) if "book.widget(" in cell.source)
+        cell = page.locator(f'.jp-Cell[data-windowed-list-index="{at}"]')
+        handle, output = cell.locator(".noUi-handle"), cell.locator(".fpnotes-live")
+
+        def select_the_widgets_cell():
+            page.get_by_text("| Idle").wait_for()
+            page.locator(".jp-Cell .jp-InputPrompt").first.click()
+            for _ in range(at):
+                page.keyboard.press("ArrowDown")
+            expect(cell).to_contain_class("jp-mod-active", timeout=60_000)
+
+        page.goto(f"{server['url']}?token={server['token']}")
+        select_the_widgets_cell()
+        page.get_by_role("menuitem", name="Run", exact=True).click()
+        page.locator('.lm-Menu [data-command="notebook:run-all-above"]').click()
+        cell.locator(".jp-InputPrompt").click()
+        page.keyboard.press("Control+Enter")
+        expect(output).to_contain_text("0x7f", timeout=60_000)
+        expect(cell.locator(".jp-InputPrompt")).not_to_contain_text("*", timeout=60_000)
+        page.keyboard.press("Control+s")
+        expect(page.locator(".jp-mod-dirty")).to_have_count(0, timeout=60_000)
+        assert "widget-view" in path.read_text()
+
+        page.reload()
+        select_the_widgets_cell()
+        handle.press("ArrowLeft")
+        expect(output).to_contain_text("0x7e", timeout=60_000)
