@@ -62,6 +62,11 @@ DOWNLOAD = """
 <a href="../{archive}" download>source archive</a>: see
 <a href="../README.html#get-the-book">Get the book</a>.</p>
 """
+WIDGET_NOTE = "*The controls need a running notebook."  # how the note under a widget starts
+WIDGET_NOTE_ON_SITE = (
+    '*The controls need a running notebook: <a href="../README.html#get-the-book">open the book</a>'
+    " to try them.*"
+)
 NEIGHBOURS = "Previous: ", "Next: "  # links for JupyterLab; the theme has its own
 LONG_TABLE, LONG_CELL = 20, 40  # in rows, and in characters
 
@@ -93,6 +98,8 @@ def _prepare(app: Any, name: str, source: list[str]) -> None:
         last["source"] = [line for line in last["source"] if not line.startswith(NEIGHBOURS)]
         for cell in notebook["cells"]:
             for output in cell.get("outputs", []):
+                if "".join(output.get("data", {}).get("text/markdown", "")).startswith(WIDGET_NOTE):
+                    output["data"] = {"text/markdown": WIDGET_NOTE_ON_SITE}
                 # myst-nb looks for alt text in the cell, and Jupyter keeps it in the output.
                 if image := output.get("metadata", {}).pop("image/png", None):
                     options = {"alt": image["alt"], "width": f"{image['width']}px"}

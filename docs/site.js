@@ -1,15 +1,43 @@
+// Sphinx takes the words out of the address as it highlights them, so we read them first.
+const SOUGHT = new URLSearchParams(location.search).get("highlight")?.toLowerCase() ?? "";
+
 // The theme loads the search on every page, and Sphinx then highlights on none.
 function showMatch() {
-  if (document.getElementById("search-results")) return;
+  if (!SOUGHT) return;
   SphinxHighlight.highlightSearchWords(); // marks them 10 ms from now
   setTimeout(scrollToMatch, 20);
 }
 
+// The best match is the first that has the whole phrase around it, or else the most of its words.
 function scrollToMatch() {
   const section = document.getElementById(decodeURIComponent(location.hash.slice(1)));
-  const match = section?.querySelector(".highlighted") ?? document.querySelector("article .highlighted");
+  const scope = section?.querySelector(".highlighted") ? section : document.querySelector("article");
+  const marks = [...scope.querySelectorAll(".highlighted")];
+  const scores = marks.map((mark) => {
+    const block = mark.closest("p, pre, h1, h2, h3, h4") ?? mark.parentElement;
+    const text = block.textContent.toLowerCase().replace(/\s+/g, " ");
+    return [...SOUGHT.split(" "), SOUGHT].filter((words) => text.includes(words)).length;
+  });
+  const match = marks[scores.indexOf(Math.max(...scores))];
   match?.closest("details")?.setAttribute("open", "");
   match?.scrollIntoView({ block: "center", behavior: "instant" });
+}
+
+// Sphinx stores the words for whichever page opens next. We put them in the results' links instead.
+function highlightOnlyInResults() {
+  const query = Search.query;
+  Search.query = (text) => {
+    query(text);
+    const words = localStorage.getItem("sphinx_highlight_terms") ?? "";
+    localStorage.removeItem("sphinx_highlight_terms");
+    const results = document.getElementById("search-results");
+    if (!results) return;
+    const label = () => {
+      for (const link of results.querySelectorAll("li > a")) link.search = new URLSearchParams({ highlight: words });
+    };
+    label();
+    new MutationObserver(label).observe(results, { childList: true, subtree: true });
+  };
 }
 
 // The theme puts its menus inside the part of a page that Sphinx quotes in a search result.
@@ -22,10 +50,32 @@ function quoteOnlyTheArticle() {
   };
 }
 
-// The book says "subnormal" for what many readers know as a denormal.
+// Many readers know these things by other names than the book's.
+const OUR_WORDS = [
+  [/\bdenorm(al(i[sz]ed)?)?s?\b/gi, "subnormal"],
+  [/\b(layer|rms)norms?\b/gi, "$1 norm"],
+  [/\b(ftz|daz)\b/gi, "flush"],
+];
+
 function searchForOurWords() {
   const query = Search.query;
-  Search.query = (words) => query(words.replace(/\bdenorm(al(i[sz]ed)?)?s?\b/gi, "subnormal"));
+  Search.query = (words) => query(OUR_WORDS.reduce((text, pair) => text.replace(...pair), words));
+}
+
+// A phone shows no scroll bar, so a number that is cut off would read as a whole one.
+function markWideTables() {
+  for (const box of document.querySelectorAll("article .pst-scrollable-table-container")) {
+    const update = () => {
+      const hidden = box.scrollWidth - box.clientWidth;
+      box.classList.toggle("wide", hidden > 1);
+      box.classList.toggle("more", hidden - box.scrollLeft > 1);
+    };
+    box.addEventListener("scroll", update);
+    addEventListener("resize", update);
+    addEventListener("load", update);
+    box.closest("details")?.addEventListener("toggle", update);
+    update();
+  }
 }
 
 // On a phone the contents are a drawer, which would go on covering the section that was chosen.
@@ -54,9 +104,11 @@ function keepTheReadersPlace() {
 }
 
 document.addEventListener("DOMContentLoaded", () => {
+  markWideTables();
   keepTheReadersPlace();
   quoteOnlyTheArticle();
   searchForOurWords();
+  highlightOnlyInResults();
 });
 addEventListener("click", closeDrawer);
 addEventListener("load", showMatch);

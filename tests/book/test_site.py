@@ -155,3 +155,62 @@ def test_every_page_fits_a_phone_and_needs_no_other_host(site):
             assert not page.locator("article table").evaluate_all(CLIPPED), name
             assert not page.locator("article th:first-child").evaluate_all(CROWDED), name
     assert [url for url in requested if not url.startswith(site)] == []
+
+
+def test_only_a_result_opens_at_a_match(site):
+    with chromium() as page:
+        page.goto(f"{site}search.html?q=poison")
+        page.locator("#search-results a").first.wait_for()
+        page.locator(".bd-sidebar-primary a", has_text="4. The NaN guard").click()
+        page.wait_for_url("**/04_*")
+        page.wait_for_timeout(500)
+        assert not page.locator(".highlighted").count() and page.evaluate("scrollY") == 0
+
+
+def test_a_search_for_two_words_lands_where_they_are_together(site):
+    with chromium() as page:
+        page.goto(f"{site}search.html?q=signalling+NaN")
+        page.locator("#search-results a[href*='glossary.html']").first.click()
+        page.wait_for_url("**/glossary.html*")
+        expect(page.get_by_role("link", name="signalling NaN, quiet NaN")).to_be_in_viewport()
+
+
+def test_other_names_find_the_chapter(site):
+    with chromium() as page:
+        for name, chapter in ("LayerNorm", "11_"), ("RMSNorm", "11_"), ("FTZ", "00_"):
+            page.goto(f"{site}search.html?q={name}")
+            page.locator(f"#search-results a[href*='/{chapter}']").first.wait_for()
+
+
+def test_the_surveys_advice_covers_softmax(site):
+    with chromium() as page:
+        page.goto(f"{site}docs/survey.html")
+        expect(page.locator("#what-to-write")).to_contain_text("softmax")
+
+
+def test_the_note_under_a_widget_links_to_the_book(site):
+    with chromium() as page:
+        page.goto(f"{site}notebooks/00_floats.html")
+        assert "run this cell again" not in page.locator("article").inner_text()
+        page.locator(".cell_output a", has_text="open the book").first.click()
+        page.wait_for_url("**/README.html#get-the-book")
+
+
+def test_a_phone_opens_on_a_link_to_chapter_0_and_the_first_listing_is_one_command(site):
+    with chromium(**PHONE) as page:
+        page.goto(site)
+        expect(page.locator("article a[href*='00_floats']").first).to_be_in_viewport(ratio=1)
+        expect(page.locator("article pre").first).to_have_text("make lab")
+
+
+def test_a_wide_table_shows_that_it_scrolls(site):
+    hint = "box => getComputedStyle(box, '::before').content"
+    with chromium(**PHONE) as page:
+        page.goto(f"{site}docs/survey.html")
+        box = page.locator("table", has_text="op in f16").locator("..")
+        assert "Scroll sideways" in box.evaluate(hint)
+        expect(box).not_to_have_css("mask-image", "none")
+        box.evaluate("box => box.scrollTo(9999, 0)")
+        expect(box).to_have_css("mask-image", "none")
+        page.goto(f"{site}docs/glossary.html")
+        assert page.locator("article table").first.locator("..").evaluate(hint) == "none"
