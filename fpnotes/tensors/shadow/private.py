@@ -3,6 +3,7 @@
 Those are in `compiled.py`. Importing this imports torch.
 """
 
+import importlib
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -38,6 +39,9 @@ class DispatchMode(TorchDispatchMode):
     def __torch_dispatch__(self, op: Op, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if any(kind.__torch_dispatch__ is not Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented  # The subclass goes first, and then we see its ops.
+        if "torch._dynamo" not in sys.modules and _is_a_custom_op(op):
+            # Its first call imports this, which in torch 2.6 fails with torch functions disabled.
+            importlib.import_module("torch._dynamo")
         with torch._C.DisableTorchFunction():
             if op is torch.ops.aten.empty.memory_format and (bias := _bias_under_construction()):
                 return op(*args, **kwargs or {}).as_subclass(bias)
@@ -45,6 +49,11 @@ class DispatchMode(TorchDispatchMode):
 
     def dispatch(self, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         raise NotImplementedError
+
+
+def _is_a_custom_op(op: Op) -> bool:
+    """Was it made by `torch.library.custom_op`?"""
+    return getattr(op, "_name", None) in torch._library.custom_ops.OPDEFS
 
 
 def _bias_under_construction() -> type[Tensor] | None:
