@@ -67,12 +67,6 @@ def drops_last_four(a: Array, b: Array) -> Array:
     return plain(a[:, :-4], b[:-4])
 
 
-def chop(x: Array, beside: Array, bits: int = 14) -> Array:
-    """Round `x` toward zero. Keep only the places of the first `bits` bits of `beside`."""
-    last_place = np.ldexp(1.0, np.frexp(beside)[1] - bits)
-    return np.trunc(x / last_place) * last_place
-
-
 def short_accumulator(a: Array, b: Array) -> Array:
     """The fp8 matrix unit of an H100. It adds 32 products at a time, and keeps 14 bits."""
     return hopper(a, b, 0, "e4m3")

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ class Example:
     arrays: dict[str, Array]  # by their paths
     scalars: dict[str, Any]  # the plain values and tuples of integers, by their parameters
     gradient: Layout = Layout.CONTIGUOUS  # of the incoming ones
-    changes: tuple[str, ...] = field(default=())  # in words, the latest first
+    changes: tuple[str, ...] = ()  # in words, the latest first
 
     def changed(
         self, words: str, arrays: Mapping[str, Array], scalars: Mapping[str, Any] = {}
@@ -45,6 +45,12 @@ class Inputs(tuple[Any, ...]):
 
     kwargs: dict[str, Any]
     gradient: Layout
+
+    @classmethod
+    def of(cls, arguments: Arguments, gradient: Layout) -> "Inputs":
+        inputs = cls(arguments.args)
+        inputs.kwargs, inputs.gradient = arguments.kwargs, gradient
+        return inputs
 
 
 class Given:
@@ -74,11 +80,6 @@ class Given:
         new = {name: x for name, x in example.scalars.items() if x != self.example.scalars[name]}
         args = tuple(new.pop(name, x) for name, x in zip(names, args))
         return Arguments(args, kwargs | new, names)
-
-    def inputs_for(self, example: Example, arguments: Arguments) -> Inputs:
-        inputs = Inputs(arguments.args)
-        inputs.kwargs, inputs.gradient = arguments.kwargs, example.gradient
-        return inputs
 
 
 def with_layout_of(x: Any, array: Array) -> Any:

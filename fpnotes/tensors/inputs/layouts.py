@@ -41,7 +41,7 @@ def layouts_to_try(arguments: int, strided: bool) -> list[list[Layout]]:
 
 def laid_out(x: Array, layout: Layout) -> Array:
     """A view with the values of `x`. A layout that needs more axes than it has is contiguous."""
-    axes, whole = list(range(x.ndim)), [(0, 1, 0)] * x.ndim
+    axes, gaps = list(range(x.ndim)), [(0, 1, 0)] * x.ndim
     match layout:
         case Layout.TRANSPOSED:
             axes[-2:] = reversed(axes[-2:])
@@ -52,16 +52,16 @@ def laid_out(x: Array, layout: Layout) -> Array:
         case Layout.BATCH_SECOND:
             axes[:2] = reversed(axes[:2])
         case Layout.SLICED if x.ndim:
-            whole[-1] = PADDING, 1, PADDING
+            gaps[-1] = PADDING, 1, PADDING
         case Layout.SPACED if x.ndim:
-            whole[-1] = 0, 2, 0
+            gaps[-1] = 0, 2, 0
         case Layout.PART_OF_AXIS_1 if x.ndim > 2:
-            whole[1] = 0, 1, 2
+            gaps[1] = 0, 1, 2
         case Layout.EXPANDED:
             # A kernel that takes it for dense then reads NaN, and not past the end of its memory.
             first = in_order(np.asarray(x.flat[0]), [], room=x.size)
             return np.ndarray(x.shape, x.dtype, first.base, 0, [0] * x.ndim)
-    return in_order(x, axes, whole)
+    return in_order(x, axes, gaps)
 
 
 def in_order(

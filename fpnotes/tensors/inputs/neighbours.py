@@ -208,10 +208,11 @@ def _integers_for(
     if own.distinct == "in each row":
         others["all rows alike"] = np.broadcast_to(x[(0,) * (x.ndim - 1)], x.shape)
     if not own.distinct:
-        others |= {"only its least value": own.low, "only its greatest value": own.high}  # type: ignore[dict-item]
+        others["only its least value"] = np.full_like(x, own.low)
+        others["only its greatest value"] = np.full_like(x, own.high)
         others["each value twice"] = np.repeat(x.ravel(), 2)[: x.size].reshape(x.shape)
     for words, new in others.items():
-        is_new = own.real(x) & own.real(np.asarray(new))
+        is_new = own.real(x) & own.real(new)
         yield words, own.fitted(np.where(is_new, new, x).astype(x.dtype), random)
     for name, marker in example.scalars.items():
         if type(marker) is int and _MARKS_AN_ABSENCE.search(name) and x.itemsize >= 4:

@@ -73,10 +73,8 @@ def assert_matches(
         raise ValueError(f"seed has to be an integer of 0 or more, not {seed!r}")
     arguments, gradient = arguments_for(reference, args, kwargs), Layout.CONTIGUOUS
     if isinstance(args, Inputs):
-        arguments, gradient = (
-            arguments._replace(kwargs=arguments.kwargs | args.kwargs),
-            args.gradient,
-        )
+        arguments = arguments._replace(kwargs=arguments.kwargs | args.kwargs)
+        gradient = args.gradient
     may_change = chosen_by(explore, arguments)
     settings = Settings(
         compute_name(compute), tolerance("atol", atol), waived_kinds(allow), int(seed), gradient

@@ -25,7 +25,7 @@ from fpnotes.numbers.environment import ieee_arithmetic
 from fpnotes.progress import progress
 from fpnotes.tensors.allowance.arrays import count
 from fpnotes.tensors.inputs import neighbours
-from fpnotes.tensors.inputs.example import Example, Given
+from fpnotes.tensors.inputs.example import Example, Given, Inputs
 from fpnotes.tensors.inputs.layouts import Layout
 from fpnotes.tensors.inputs.neighbours import Neighbour
 from fpnotes.tensors.inputs.resizing import Dimension, Resizer
@@ -268,7 +268,7 @@ class Explorer:
         return self._failure(report, example, arguments)
 
     def _failure(self, report: Report, example: Example, arguments: Arguments) -> _Failed:
-        inputs = self.given.inputs_for(example, arguments)
+        inputs = Inputs.of(arguments, example.gradient)
         findings = [
             replace(finding, inputs=inputs, _lines=(f"found  {example}", *finding._lines))
             for finding in report.findings

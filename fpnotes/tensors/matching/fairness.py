@@ -28,7 +28,7 @@ class Leniency:
     waived = Kind(0)
 
     def __init__(self, wanted: Wanted) -> None:
-        self._keys = list(wanted.due)
+        self._results = dict(zip(wanted.due, wanted.evaluation.results))
 
     def is_judged(self, key: Key) -> bool:
         return True
@@ -46,40 +46,38 @@ class Leniency:
                     band.include(x, MARGIN)
                     band.real_moves.append(band.moves_in(x))
         # A backward pass may save other things than the reference's, such as logarithms.
-        for (role, _), band in zip(self._keys, comparison.allowances):
+        for (role, _), band in zip(self._results, comparison.allowances):
             if role is Role.GRADIENT and isinstance(band, Band) and band.size:
                 largest = float(abs(finite(band.value)).max())
                 band.atol += GRADIENT_ULPS * 2.0**-band.type.fraction_bits * largest
 
 
 class HardValues(Leniency):
+    """On these, some outputs are not judged at all."""
+
     @ieee_arithmetic()
     def __init__(self, wanted: Wanted) -> None:
         super().__init__(wanted)
-        self._values = dict(zip(wanted.due, (x.value for x in wanted.evaluation.results)))
-        self._selected = {
-            key for key, x in zip(wanted.due, wanted.evaluation.results) if x.selected
-        }
-        self._in_f16 = {
-            key for key, x in zip(wanted.due, wanted.evaluation.results) if x.bits == F16.precision
-        }
         # How far a NaN spreads depends on tiles and padding, and nothing can be ranked beside it.
         self._has_nans = any(
-            role is not Role.GRADIENT and holds_floats(x) and not (comparable(x) < np.inf).all()
-            for (role, _), x in self._values.items()
+            role is not Role.GRADIENT
+            and holds_floats(x.value)
+            and not (comparable(x.value) < np.inf).all()
+            for (role, _), x in self._results.items()
         )
         self.waived = Kind.flush | (Kind.nan_created | Kind.infinity if self._has_nans else 0)
         self._scores = _Scores()
         wanted.evaluation.run(self._scores)
 
     def is_judged(self, key: Key) -> bool:
-        if key[0] is Role.GRADIENT:
+        (role, _), result = key, self._results[key]
+        if role is Role.GRADIENT:
             # Most of our values have ties, and then any winner may get the gradient.
-            is_open = self._has_nans or key in self._selected
+            is_open = self._has_nans or result.selected
             # A kernel keeps its sums of products in f16 too, where they may overflow.
-            is_open |= key in self._in_f16 and self._scores.of_all > F16.max
+            is_open |= result.bits == F16.precision and self._scores.largest_sum > F16.max
             return not is_open and self._scores.largest <= LARGEST_SCORE_FOR_GRADIENTS
-        is_ranked_beside_nans = self._has_nans and not holds_floats(self._values[key])
+        is_ranked_beside_nans = self._has_nans and not holds_floats(result.value)
         return self._scores.largest <= LARGEST_SCORE and not is_ranked_beside_nans
 
 
@@ -96,12 +94,13 @@ class _Scores(Perturbation):
     """Changes nothing. It finds the largest sum of products that comes before an exponential."""
 
     def __init__(self) -> None:
-        self.largest = self.of_all = 0.0
+        self.largest = 0.0
+        self.largest_sum = 0.0  # whether or not an exponential follows
 
     def apply(self, operation: Operation) -> list[Values]:
         results = super().apply(operation)
         if operation.rule in SUMS_OF_PRODUCTS and count(results[0]):
-            self.of_all = max(self.of_all, float(abs(finite(results[0])).max()))
+            self.largest_sum = max(self.largest_sum, float(abs(finite(results[0])).max()))
         if operation.rule in (Rule.EXPONENTIAL, Rule.EXP2, Rule.LOG_SUM):
-            self.largest = self.of_all
+            self.largest = self.largest_sum
         return results
